@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Installs the programs that lint, e2e and bench need into .cache/bin, unless they are there already.
+#
+# usage: hack/tools.sh lint|e2e|bench...
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+cache=$root/.cache
+mkdir -p "$cache/bin"
+
+# conda_env NAME "PROGRAM..." PACKAGE... makes one conda-forge environment and links its programs.
+conda_env() {
+  local prefix=$cache/conda/$1 programs=$2 installer=${CONDA_INSTALLER:-micromamba}
+  shift 2
+  if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ]; then
+    if ! command -v "$installer" >/dev/null; then
+      echo "tools.sh: $installer is needed to install $*. Install it, or set CONDA_INSTALLER to mamba or conda." >&2
+      exit 1
+    fi
+    rm -rf "$prefix"
+    "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+    echo "$*" >"$prefix/.packages"
+  fi
+  for program in $programs; do ln -sf "$prefix/bin/$program" "$cache/bin/$program"; done
+}
+
+policy_tools() {
+  conda_env policy "opa conftest regal" opa=1.17.0 conftest=0.68.0 regal=0.39.0
+}
+
+kwok() {
+  local module=sigs.k8s.io/kwok version=v0.8.0
+  [ "$(cat "$cache/kwok/version" 2>/dev/null)" = $version ] && return
+  GOBIN=$cache/bin go install $module/cmd/kwok@$version
+  mkdir -p "$cache/kwok"
+  local stages
+  stages=$(go env GOMODCACHE)/$module@$version/kustomize/stage
+  for stage in node/fast/node-initialize node/heartbeat/node-heartbeat pod/fast/pod-ready pod/fast/pod-delete; do
+    install -m 644 "$stages/$stage.yaml" "$cache/kwok/"
+  done
+  echo $version >"$cache/kwok/version"
+}
+
+for group in "$@"; do
+  case $group in
+  lint)
+    policy_tools
+    conda_env lint "golangci-lint actionlint" golangci-lint=2.12.2 actionlint=1.7.12
+    ;;
+  bench)
+    conda_env jq jq jq=1.8.2
+    ;;
+  e2e)
+    policy_tools
+    conda_env kubernetes "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl" \
+      etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3
+    conda_env argocd argocd argocd-cli=3.4.3
+    conda_env prometheus promtool prometheus=2.34.0
+    kwok
+    go -C "$root/e2e" build -o "$cache/bin/karpenter" sigs.k8s.io/karpenter/kwok
+    ;;
+  *)
+    echo "tools.sh: unknown group '$group'; want lint, e2e or bench" >&2
+    exit 2
+    ;;
+  esac
+done
