@@ -1,0 +1,225 @@
+package interruption
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// Input holds what [Classify] reads. Use keyed fields; each may be left out.
+type Input struct {
+	NodeClaim *v1.NodeClaim
+	Node      *corev1.Node
+	// Events may be about anything. Classify picks those of this claim and node.
+	Events []*corev1.Event
+	// Notices are matched by instance id. One that names no instance, such as
+	// an EC2 metadata document, is taken to be about this node.
+	Notices []Notice
+	// Providers supplies the repair triggers. Nil means the built-in providers.
+	Providers provider.Set
+	// Now lets signals about a node that was never deleted lapse. If zero, none do.
+	Now time.Time
+	// Name is a node or claim name, for answering from Events alone. It is
+	// read only when NodeClaim and Node are both nil.
+	Name string
+}
+
+// Classify says why a node is going away, or returns nil for a node that is
+// staying and has not been warned. The first of these that has evidence wins:
+//
+//  1. a specific cause from the cloud, such as [SpotInterrupt];
+//  2. a disruption that Karpenter named, such as [Drifted];
+//  3. an inferred cause, such as [Expired];
+//  4. [InstanceStopped] or [InstanceTerminated], unless it merely followed the deletion;
+//  5. [Unknown], if the node is going away;
+//  6. advice.
+//
+// For a healthy node it does not allocate.
+func Classify(in Input) *Termination {
+	q := inquiry{Input: in}
+	q.readDeletion()
+	q.readEvents()
+	q.readClaim()
+	q.readNode()
+	q.readNotices()
+	q.readMarks()
+	if len(q.signals) == 0 {
+		return nil
+	}
+	return q.decide()
+}
+
+// inquiry gathers the signals about one node. Gathering only appends and
+// takes minimums, and all weighing is left to decide, so order cannot matter.
+type inquiry struct {
+	Input
+	signals []signal
+	// deleted is when the first of the two objects was deleted, if known.
+	deleted time.Time
+	// released is when Karpenter itself asked the cloud to terminate the instance.
+	released time.Time
+	// grace is when Karpenter stops waiting for pods.
+	grace time.Time
+	// onInterruption is set when Karpenter's interruption controller made the deletion.
+	onInterruption bool
+}
+
+// signal is one piece of evidence.
+type signal struct {
+	Termination
+	source source
+	// lastSeen is set for Events, which repeat.
+	lastSeen time.Time
+	// mayBeEcho marks a state change that the deletion itself could have caused.
+	mayBeEcho bool
+}
+
+// source orders signals of equal rank, most direct first.
+type source int
+
+const (
+	fromNotice source = iota
+	fromObject
+	fromEvent
+	fromMark
+	fromDeletion
+)
+
+func (q *inquiry) add(from source, t Termination) {
+	q.signals = append(q.signals, signal{Termination: t, source: from})
+}
+
+func (q *inquiry) eventsAlone() bool { return q.NodeClaim == nil && q.Node == nil }
+
+func (q *inquiry) decide() *Termination {
+	going := slices.ContainsFunc(q.signals, func(s signal) bool { return s.Cause == Unknown && s.source != fromMark })
+	var valid []signal
+	for _, s := range q.signals {
+		switch {
+		case s.mayBeEcho && !q.precedesDeletion(s.NoticeTime):
+			valid = append(valid, signal{source: fromEvent, Termination: unknown(
+				"The instance is shutting down, but that follows every deletion and nothing shows what started this one.")})
+		case q.stands(s, going):
+			valid = append(valid, s)
+		}
+	}
+	if len(valid) == 0 {
+		return nil
+	}
+	best := slices.MinFunc(valid, compareSignals)
+	t := best.Termination
+	for _, s := range valid {
+		if s.Cause != t.Cause || s.Advisory != t.Advisory {
+			continue
+		}
+		t.NoticeTime = earliest(t.NoticeTime, s.NoticeTime)
+		// Maintenance can be postponed, and our record of the old date must not undo that.
+		postponed := t.Cause == ScheduledChange && s.source == fromMark && !best.Deadline.IsZero()
+		if !postponed {
+			t.Deadline = earliest(t.Deadline, s.Deadline)
+		}
+	}
+	if !t.Advisory {
+		t.Deadline = earliest(t.Deadline, q.grace)
+	}
+	t.Deadline, t.NoticeTime = t.Deadline.UTC(), t.NoticeTime.UTC()
+	return &t
+}
+
+// precedesDeletion reports whether a state change at the given time came from outside Karpenter.
+func (q *inquiry) precedesDeletion(at time.Time) bool {
+	at = at.Truncate(time.Second)
+	switch {
+	case q.onInterruption:
+		return true
+	case !q.released.IsZero() && !at.Before(q.released):
+		return false
+	case q.deleted.IsZero():
+		// Objects prove that there has been no deletion. Events cannot.
+		return !q.eventsAlone() || len(q.Events) == 0
+	}
+	// An echo travels through the cloud's API and queue, so it cannot share the deletion's second.
+	return !at.IsZero() && !at.After(q.deleted)
+}
+
+const (
+	// disruptionLead is how long before a deletion Karpenter's announcement of it may lie.
+	disruptionLead = time.Minute
+	// maintenanceLapse is how long after its date maintenance still counts for a node that survived it.
+	maintenanceLapse = time.Hour
+)
+
+// stands reports whether a signal still says something about the node.
+func (q *inquiry) stands(s signal, going bool) bool {
+	seen := latest(s.lastSeen, s.NoticeTime)
+	// The moment to explain is the deletion or, until there is one, the present.
+	moment := q.deleted
+	if moment.IsZero() && !q.eventsAlone() {
+		moment = q.Now
+	}
+	olderThan := func(t time.Time, d time.Duration) bool {
+		return !t.IsZero() && !moment.IsZero() && moment.Sub(t) > d
+	}
+	recorded := s.source == fromEvent || s.source == fromMark
+	switch {
+	case s.Cause == Unknown:
+		return going
+	case s.Cause.byKarpenter() && s.Evidence == Inferred && q.onInterruption:
+		return false
+	case s.Cause.byKarpenter() && recorded:
+		// Karpenter abandons disruptions, and their Events and our marks stay behind.
+		// Without the claim, a mark is all that is left of a wait for a replacement.
+		if s.source == fromMark && (q.NodeClaim == nil || s.Evidence == Inferred) {
+			return going
+		}
+		return going && !olderThan(seen, disruptionLead)
+	case s.Cause == ScheduledChange && s.source == fromMark:
+		return !olderThan(latest(seen, s.Deadline), maintenanceLapse)
+	}
+	return true
+}
+
+// tier is the place of a signal in the list at [Classify].
+func (s signal) tier() int {
+	switch {
+	case s.Advisory:
+		return 6
+	case s.Cause == Unknown:
+		return 5
+	case s.Cause.generic():
+		return 4
+	case s.Evidence != Observed:
+		return 3
+	case s.Cause.byKarpenter():
+		return 2
+	}
+	return 1
+}
+
+// urgency orders the cloud's causes within a tier. Karpenter's share the last place.
+func (c Cause) urgency() int {
+	order := [...]Cause{SpotInterrupt, CapacityReservationInterrupt, ScheduledChange, InstanceUnhealthy, InstanceStopped, InstanceTerminated}
+	if i := slices.Index(order[:], c); i >= 0 {
+		return i
+	}
+	return len(order)
+}
+
+// compareSignals is a total order, best first, so that ties never fall to input order.
+func compareSignals(a, b signal) int {
+	return cmp.Or(
+		cmp.Compare(a.tier(), b.tier()),
+		cmp.Compare(a.Cause.urgency(), b.Cause.urgency()),
+		cmp.Compare(b.Evidence, a.Evidence), // Observed before Inferred
+		cmp.Compare(a.source, b.source),
+		b.lastSeen.Compare(a.lastSeen),
+		cmp.Compare(b.Cause, a.Cause), // NodeRepair, which has more to show, before Expired
+		cmp.Compare(a.Message, b.Message),
+		b.Deadline.Compare(a.Deadline),
+	)
+}

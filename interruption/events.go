@@ -1,0 +1,242 @@
+package interruption
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	kindNode      = "Node"
+	kindNodeClaim = "NodeClaim"
+)
+
+// Relevant reports whether [Classify] could use the Event. Dropping all others changes no answer.
+func Relevant(e *corev1.Event) bool {
+	if e == nil || e.InvolvedObject.Kind != kindNode && e.InvolvedObject.Kind != kindNodeClaim {
+		return false
+	}
+	switch e.Reason {
+	case "DisruptionTerminating", "TerminatingOnInterruption", "TerminationGracePeriodExpiring",
+		"FailedDraining", "Drained", "RemovingNode", "DeletingNode", "RegisteredNode",
+		"PreemptScheduled", "StateChange":
+		return true
+	}
+	return eventCause(e.Reason) != ""
+}
+
+// eventCause maps the reasons that name a cause by themselves: first that of Karpenter on AWS,
+// then that of aws-node-termination-handler.
+func eventCause(reason string) Cause {
+	switch reason {
+	case "SpotInterrupted", "SpotInterruption":
+		return SpotInterrupt
+	case "SpotRebalanceRecommendation", "RebalanceRecommendation":
+		return RebalanceRecommendation
+	case "InstanceTerminating", "ASGLifecycle":
+		return InstanceTerminated
+	case "InstanceStopping":
+		return InstanceStopped
+	case "InstanceUnhealthy":
+		return InstanceUnhealthy
+	case "CapacityReservationInstanceInterrupted":
+		return CapacityReservationInterrupt
+	case "ScheduledEvent":
+		return ScheduledChange
+	}
+	return ""
+}
+
+// CoreEvent converts an events.k8s.io Event as the API server does. The result shares no memory with e.
+func CoreEvent(e *eventsv1.Event) *corev1.Event {
+	if e == nil {
+		return nil
+	}
+	core := &corev1.Event{
+		ObjectMeta:          *e.ObjectMeta.DeepCopy(),
+		InvolvedObject:      e.Regarding,
+		Related:             e.Related.DeepCopy(),
+		Reason:              e.Reason,
+		Message:             e.Note,
+		Type:                e.Type,
+		Action:              e.Action,
+		EventTime:           e.EventTime,
+		ReportingController: e.ReportingController,
+		ReportingInstance:   e.ReportingInstance,
+		Source:              e.DeprecatedSource,
+		FirstTimestamp:      e.DeprecatedFirstTimestamp,
+		LastTimestamp:       e.DeprecatedLastTimestamp,
+		Count:               e.DeprecatedCount,
+	}
+	if e.Series != nil {
+		core.Series = &corev1.EventSeries{Count: e.Series.Count, LastObservedTime: e.Series.LastObservedTime}
+	}
+	return core
+}
+
+// eventTimes returns when an Event was first and last seen, whichever API wrote it.
+func eventTimes(e *corev1.Event) (first, last time.Time) {
+	first = earliest(earliest(e.FirstTimestamp.Time, e.EventTime.Time), e.LastTimestamp.Time)
+	if first.IsZero() {
+		first = e.CreationTimestamp.Time
+	}
+	last = latest(first, e.LastTimestamp.Time)
+	if e.Series != nil {
+		last = latest(last, e.Series.LastObservedTime.Time)
+	}
+	return first, last
+}
+
+// identity tells an object from earlier ones of its name. Node names recur on AWS, where they are addresses.
+type identity struct {
+	kind, name string
+	uid        types.UID
+	since      time.Time
+}
+
+func (id *identity) names(e *corev1.Event) bool {
+	return e != nil && id.name != "" && e.InvolvedObject.Name == id.name && e.InvolvedObject.Kind == id.kind && Relevant(e)
+}
+
+// eventUID is empty where the writer did not know the uid. The kubelet puts the node's name there.
+func eventUID(e *corev1.Event) types.UID {
+	if string(e.InvolvedObject.UID) == e.InvolvedObject.Name {
+		return ""
+	}
+	return e.InvolvedObject.UID
+}
+
+// adoptNewest settles, for an object that has gone, on the last one that bore its name.
+func (id *identity) adoptNewest(events []*corev1.Event) {
+	var newest time.Time
+	for _, e := range events {
+		if !id.names(e) || eventUID(e) == "" {
+			continue
+		}
+		if _, last := eventTimes(e); cmp.Or(last.Compare(newest), cmp.Compare(eventUID(e), id.uid)) > 0 {
+			newest, id.uid = last, eventUID(e)
+		}
+	}
+	for _, e := range events {
+		if id.names(e) && eventUID(e) != "" && eventUID(e) != id.uid {
+			_, last := eventTimes(e)
+			id.since = latest(id.since, last.Add(time.Second))
+		}
+	}
+}
+
+func (q *inquiry) identities() (claim, node identity) {
+	claim.kind, node.kind = kindNodeClaim, kindNode
+	if q.eventsAlone() {
+		claim.name, node.name = q.Name, q.Name
+	}
+	if c := q.NodeClaim; c != nil {
+		claim.name, claim.uid, claim.since = c.Name, c.UID, c.CreationTimestamp.Time
+		node.name, node.since = c.Status.NodeName, claim.since
+	}
+	if n := q.Node; n != nil {
+		node.name, node.uid, node.since = n.Name, n.UID, latest(node.since, n.CreationTimestamp.Time)
+		for _, owner := range n.OwnerReferences {
+			if q.NodeClaim == nil && owner.Kind == kindNodeClaim {
+				claim.name, claim.uid = owner.Name, owner.UID
+			}
+		}
+	}
+	return claim, node
+}
+
+func (q *inquiry) readEvents() {
+	if len(q.Events) == 0 {
+		return
+	}
+	claim, node := q.identities()
+	for _, id := range [...]identity{claim, node} {
+		// A uid that was read off an object is proof. One taken from Events is not.
+		certain := id.uid != ""
+		if !certain {
+			id.adoptNewest(q.Events)
+		}
+		for _, e := range q.Events {
+			if !id.names(e) {
+				continue
+			}
+			uid := eventUID(e)
+			if uid != "" && uid != id.uid {
+				continue
+			}
+			first, last := eventTimes(e)
+			if (uid == "" || !certain) && first.Before(id.since) {
+				if last.Before(id.since) {
+					continue
+				}
+				first = last // a series that an earlier object began
+			}
+			q.readEvent(e, first, last)
+		}
+	}
+}
+
+func (q *inquiry) readEvent(e *corev1.Event, first, last time.Time) {
+	add := func(t Termination) {
+		q.signals = append(q.signals, signal{Termination: t, source: fromEvent, lastSeen: last, mayBeEcho: t.Cause.generic() && e.Reason != "ASGLifecycle"})
+	}
+	// An object that is still there says for itself whether it is being deleted.
+	gone := func() {
+		if q.eventsAlone() {
+			q.add(fromDeletion, unknown(noEvidence))
+		}
+	}
+	draining := func() {
+		gone()
+		if q.eventsAlone() {
+			q.deleted = earliest(q.deleted, first)
+		}
+	}
+	switch e.Reason {
+	case "RegisteredNode": // only tells nodes of one name apart
+	case "RemovingNode", "DeletingNode", "Drained":
+		gone()
+	case "FailedDraining":
+		draining()
+	case "TerminationGracePeriodExpiring":
+		draining()
+		if deadline, err := time.Parse(time.RFC3339, strings.TrimPrefix(e.Message, "All pods will be deleted by ")); err == nil {
+			q.grace = earliest(q.grace, deadline)
+		}
+	case "TerminatingOnInterruption":
+		q.onInterruption = true
+		q.add(fromObject, unknown("Karpenter deleted the NodeClaim because of an interruption, but nothing shows of which kind."))
+	case "DisruptionTerminating":
+		gone()
+		_, reason, _ := strings.Cut(e.Message, ": ")
+		if t := disruption(reason, first, "Karpenter's DisruptionTerminating Event"); t.Cause != Unknown || q.eventsAlone() || !q.deleted.IsZero() {
+			add(t)
+		}
+	case "PreemptScheduled":
+		if t, ok := azureMessage(e.Message, first, "A PreemptScheduled Event"); ok {
+			add(t)
+		}
+	case "StateChange":
+		cause := InstanceTerminated
+		if strings.Contains(e.Message, "stopp") {
+			cause = InstanceStopped
+		}
+		add(observed(cause, first, "An Event with the reason StateChange was recorded."))
+	default:
+		message := "An Event with the reason " + e.Reason + " was recorded."
+		switch cause := eventCause(e.Reason); {
+		case strings.HasPrefix(e.Message, "Status condition transitioned"):
+			// Karpenter also reports its conditions as Events, and one of them is named InstanceTerminating.
+			gone()
+			q.released = earliest(q.released, first)
+		case cause == SpotInterrupt:
+			add(ec2Spot(first, message))
+		default:
+			add(observed(cause, first, message))
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package interruption
+
+import "time"
+
+// Cause is why a node is going away. Every cause is a valid label value and condition reason.
+type Cause string
+
+// Causes that the cloud imposes.
+const (
+	SpotInterrupt                Cause = "SpotInterrupt"
+	CapacityReservationInterrupt Cause = "CapacityReservationInterrupt"
+	ScheduledChange              Cause = "ScheduledChange"
+	// InstanceUnhealthy covers scheduled changes too when Karpenter's Event is
+	// the only evidence, because Karpenter emits the same Event for both.
+	InstanceUnhealthy  Cause = "InstanceUnhealthy"
+	InstanceStopped    Cause = "InstanceStopped"
+	InstanceTerminated Cause = "InstanceTerminated"
+)
+
+// Causes that are Karpenter's own decision.
+const (
+	Drifted       Cause = "Drifted"
+	Underutilized Cause = "Underutilized"
+	Empty         Cause = "Empty"
+	Expired       Cause = "Expired"
+	NodeRepair    Cause = "NodeRepair"
+)
+
+const (
+	// RebalanceRecommendation is always advisory.
+	RebalanceRecommendation Cause = "RebalanceRecommendation"
+	// Unknown means that the node is going away and nothing shows why, as after a manual delete.
+	Unknown Cause = "Unknown"
+)
+
+// Involuntary reports whether the cloud imposed the cause, so that it counts as an interruption.
+func (c Cause) Involuntary() bool {
+	switch c {
+	case SpotInterrupt, CapacityReservationInterrupt, ScheduledChange, InstanceUnhealthy, InstanceStopped, InstanceTerminated:
+		return true
+	}
+	return false
+}
+
+// byKarpenter reports whether the cause is a decision of Karpenter's.
+func (c Cause) byKarpenter() bool {
+	switch c {
+	case Drifted, Underutilized, Empty, Expired, NodeRepair:
+		return true
+	}
+	return false
+}
+
+// generic reports whether the cause is one that also follows every other cause.
+func (c Cause) generic() bool { return c == InstanceStopped || c == InstanceTerminated }
+
+// Evidence is how well a cause is known.
+type Evidence string
+
+const (
+	// Observed means that Karpenter, the cloud or a termination handler named the cause.
+	Observed Evidence = "Observed"
+	// Inferred means that the cause follows from times and states, and nothing names it.
+	Inferred Evidence = "Inferred"
+	// None goes with [Unknown].
+	None Evidence = "None"
+)
+
+// Termination describes a node that is going away or has been warned.
+type Termination struct {
+	Cause    Cause    `json:"cause"`
+	Evidence Evidence `json:"evidence"`
+	// Advisory marks a warning about a node that is staying.
+	Advisory bool `json:"advisory"`
+	// Deadline is the earliest known time at which pods lose the node, in UTC.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// NoticeTime is when the cause was first seen, in UTC.
+	NoticeTime time.Time `json:"noticeTime,omitzero"`
+	// Message says in one sentence what the evidence was.
+	Message string `json:"message,omitempty"`
+}
+
+// Interrupted reports whether the cloud is taking the node away.
+func (t Termination) Interrupted() bool { return t.Cause.Involuntary() && !t.Advisory }
+
+// spotWarning is how long EC2 waits between its warning and taking the instance.
+const spotWarning = 2 * time.Minute
+
+func observed(cause Cause, at time.Time, message string) Termination {
+	return Termination{Cause: cause, Evidence: Observed, Advisory: cause == RebalanceRecommendation, NoticeTime: at.UTC(), Message: message}
+}
+
+func inferred(cause Cause, at time.Time, message string) Termination {
+	return Termination{Cause: cause, Evidence: Inferred, NoticeTime: at.UTC(), Message: message}
+}
+
+func unknown(message string) Termination {
+	return Termination{Cause: Unknown, Evidence: None, Message: message}
+}
+
+// ec2Spot is an EC2 spot warning given at the stated time, which may be unknown.
+func ec2Spot(at time.Time, message string) Termination {
+	t := observed(SpotInterrupt, at, message)
+	if !at.IsZero() {
+		t.Deadline = t.NoticeTime.Add(spotWarning)
+	}
+	return t
+}
+
+// earliest returns the earlier time, where the zero time means unknown.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
