@@ -1,0 +1,240 @@
+package provider
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// AWS returns the rules of aws/karpenter-provider-aws 1.0 to 1.15.
+func AWS() *Rules {
+	return &Rules{
+		NodeClass:        schema.GroupKind{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"},
+		ProviderIDScheme: "aws",
+		HashAnnotation:   "karpenter.k8s.aws/ec2nodeclass-hash",
+		Spec:             awsSpec(),
+		// In v3 the kubelet has a hash of its own, with the same effect. In v6 it is hashed as JSON text.
+		Versions:     map[string][]Field{"v3": nil, "v4": nil, "v5": nil, "v6": {{Name: "kubelet", Type: FreeForm}}},
+		Family:       awsFamily,
+		FamilyField:  "amiFamily",
+		ImageTerms:   "amiSelectorTerms",
+		LabelAliases: map[string]string{"topology.ebs.csi.aws.com/zone": corev1.LabelTopologyZone},
+		LabelDomains: []string{"karpenter.k8s.aws", "topology.k8s.aws"},
+		Checks: []Check{
+			{
+				Reason: "AMIDrift", Selector: "amiSelectorTerms", Resolved: "amis", Ordered: true, Prove: awsImage,
+				Unseen: says("The objects show no other image for this node: Karpenter judges by the instance type, or has yet to look again."),
+			},
+			{
+				Reason: "SecurityGroupDrift", Selector: "securityGroupSelectorTerms", Resolved: "securityGroups",
+				Unseen: awsExpects("securityGroups", "exactly the security groups", "The instance's own groups are not visible in Kubernetes."),
+			},
+			{
+				Reason: "SubnetDrift", Selector: "subnetSelectorTerms", Resolved: "subnets", Prove: awsSubnet,
+				Unseen: awsExpects("subnets", "one of the subnets", "The instance's own subnet is not visible in Kubernetes."),
+			},
+			{
+				Reason: "CapacityReservationDrift", Selector: "capacityReservationSelectorTerms", Resolved: "capacityReservations",
+				Unseen: awsReservation,
+			},
+			{
+				Reason: "PlacementGroupDrift", Selector: "placementGroupSelector", Prove: awsPlacementGroup,
+				Unseen: says("Only EC2 knows which placement group the class's name resolves to."),
+			},
+		},
+		Repairs: []Repair{
+			{corev1.NodeReady, corev1.ConditionFalse, 30 * time.Minute},
+			{corev1.NodeReady, corev1.ConditionUnknown, 30 * time.Minute},
+			{"StorageReady", corev1.ConditionFalse, 30 * time.Minute},
+			{"NetworkingReady", corev1.ConditionFalse, 30 * time.Minute},
+			{"KernelReady", corev1.ConditionFalse, 30 * time.Minute},
+			{"ContainerRuntimeReady", corev1.ConditionFalse, 30 * time.Minute},
+			{"AcceleratedHardwareReady", corev1.ConditionFalse, 10 * time.Minute},
+		},
+	}
+}
+
+func awsFamilies() []string {
+	return []string{"AL2", "AL2023", "Bottlerocket", "Windows2019", "Windows2022", "Windows2025"}
+}
+
+func awsSpec() Field {
+	alias := text("alias").matching("^(" + strings.ToLower(strings.Join(awsFamilies(), "|")) + ")@.+$")
+	return object("spec", "EC2NodeClassSpec",
+		selectorTerms("amiSelectorTerms", alias, textMap("tags"), text("id"), text("name"), text("owner"), text("ssmParameter")).required(),
+		selectorTerms("subnetSelectorTerms", textMap("tags"), text("id")).required(),
+		selectorTerms("securityGroupSelectorTerms", textMap("tags"), text("id"), text("name")).required(),
+		selectorTerms("capacityReservationSelectorTerms", textMap("tags"), text("id"), text("ownerID"), text("instanceMatchCriteria")),
+		int32Field("ipPrefixCount").having(EffectNone),
+		text("amiFamily", append(awsFamilies(), "Custom")...).having(EffectNone),
+
+		object("placementGroupSelector", "PlacementGroupSelector", text("name"), text("id").goName("ID")),
+		flag("associatePublicIPAddress"),
+		text("userData").secret(),
+		text("role").plain(),
+		text("instanceProfile"),
+		textMap("tags"),
+		kubeletConfiguration("kubelet"),
+		list("blockDeviceMappings", object("", "BlockDeviceMapping",
+			text("deviceName"),
+			object("ebs", "BlockDevice",
+				flag("deleteOnTermination"),
+				flag("encrypted"),
+				int64Field("iops").goName("IOPS"),
+				text("kmsKeyID").goName("KMSKeyID"),
+				text("snapshotID"),
+				int64Field("throughput"),
+				int32Field("volumeInitializationRate"),
+				Field{Name: "volumeSize", Type: Quantity, Pattern: "^[0-9]+(Gi|G|Ti|T)$"},
+				text("volumeType", "standard", "io1", "io2", "gp2", "sc1", "st1", "gp3"),
+			).goName("EBS"),
+			flag("rootVolume").plain(),
+		), "deviceName"),
+		text("instanceStorePolicy", "RAID0"),
+		list("networkInterfaces", object("", "NetworkInterface",
+			int32Field("networkCardIndex").plain(),
+			int32Field("deviceIndex").plain(),
+			text("interfaceType", "interface", "efa-only").plain(),
+		), "networkCardIndex", "deviceIndex"),
+		flag("detailedMonitoring"),
+		object("metadataOptions", "MetadataOptions",
+			text("httpEndpoint", "enabled", "disabled").goName("HTTPEndpoint").or("enabled"),
+			text("httpProtocolIPv6", "enabled", "disabled").goName("HTTPProtocolIPv6").or("disabled"),
+			int64Field("httpPutResponseHopLimit").goName("HTTPPutResponseHopLimit").or(int64(1)),
+			text("httpTokens", "required", "optional").goName("HTTPTokens").or("required"),
+		).or(map[string]any{}),
+		object("enclaveOptions", "EnclaveOptions", flag("enabled").plain()),
+		object("connectionTracking", "ConnectionTracking",
+			int32Field("tcpEstablishedTimeout").goName("TCPEstablishedTimeout"),
+			int32Field("udpStreamTimeout").goName("UDPStreamTimeout"),
+			int32Field("udpTimeout").goName("UDPTimeout"),
+		),
+		text("context"),
+		object("cpuOptions", "CPUOptions", text("nestedVirtualization", "enabled", "disabled")).goName("CPUOptions"),
+	)
+}
+
+// kubeletConfiguration is shared with GCP, whose provider has the same type.
+func kubeletConfiguration(name string) Field {
+	return object(name, "KubeletConfiguration",
+		textList("clusterDNS"),
+		int32Field("maxPods"),
+		int32Field("podsPerCore"),
+		textMap("systemReserved"),
+		textMap("kubeReserved"),
+		textMap("evictionHard"),
+		textMap("evictionSoft"),
+		Field{Name: "evictionSoftGracePeriod", Type: Map, Elem: &Field{Type: Duration, GoType: "Duration"}},
+		int32Field("evictionMaxPodGracePeriod"),
+		int32Field("imageGCHighThresholdPercent"),
+		int32Field("imageGCLowThresholdPercent"),
+		flag("cpuCFSQuota").goName("CPUCFSQuota"),
+	)
+}
+
+func awsFamily(spec map[string]any) string {
+	if family, ok := spec["amiFamily"].(string); ok {
+		return family
+	}
+	prefix, _, _ := strings.Cut(first(spec["amiSelectorTerms"], "alias"), "@")
+	for _, family := range awsFamilies() {
+		if strings.ToLower(family) == prefix {
+			return family
+		}
+	}
+	return cmp.Or(prefix, "Custom")
+}
+
+// awsImage wants the first image that fits. Being elsewhere in the list does not count.
+func awsImage(class *unstructured.Unstructured) Test {
+	type image struct {
+		id           string
+		requirements []Requirement
+	}
+	var images []image
+	for _, entry := range objects(status(class, "amis")) {
+		var ami struct {
+			ID           string                                    `json:"id"`
+			Requirements []v1.NodeSelectorRequirementWithMinValues `json:"requirements"`
+		}
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(entry, &ami); err != nil {
+			return nil
+		}
+		requirements, err := new(Rules).Requirements(ami.Requirements)
+		if err != nil {
+			return nil
+		}
+		images = append(images, image{ami.ID, requirements})
+	}
+	if len(images) == 0 {
+		return nil
+	}
+	return func(claim *v1.NodeClaim, _ *corev1.Node) (Mismatch, bool) {
+		mismatch := Mismatch{Path: "status.amis", Has: claim.Status.ImageID, Sentence: "no image of the class fits this node"}
+	images:
+		for _, image := range images {
+			for i := range image.requirements {
+				requirement := &image.requirements[i]
+				if requirement.Allows(claim.Labels) {
+					continue
+				}
+				// Labels stand in for the instance type, which always has these two.
+				_, present := requirement.Value(claim.Labels)
+				if !present && (requirement.Key == corev1.LabelArchStable || requirement.Key == corev1.LabelOSStable) {
+					return Mismatch{}, false
+				}
+				continue images
+			}
+			mismatch.Wants, mismatch.Sentence = image.id, "the class resolves another image for this node"
+			break
+		}
+		return mismatch, mismatch.Has != "" && mismatch.Has != mismatch.Wants
+	}
+}
+
+func awsSubnet(class *unstructured.Unstructured) Test {
+	subnets := status(class, "subnets")
+	zones := column(subnets, "zone")
+	if len(zones) == 0 || len(zones) != len(objects(subnets)) {
+		return nil
+	}
+	wants := joinSorted(zones)
+	return func(claim *v1.NodeClaim, _ *corev1.Node) (Mismatch, bool) {
+		zone := claim.Labels[corev1.LabelTopologyZone]
+		return Mismatch{Path: "status.subnets", Has: zone, Wants: wants, Sentence: "the class has no subnet in this node's zone"},
+			zone != "" && !slices.Contains(zones, zone)
+	}
+}
+
+func awsPlacementGroup(class *unstructured.Unstructured) Test {
+	selector, _, _ := unstructured.NestedStringMap(class.Object, "spec", "placementGroupSelector")
+	if selector["name"] != "" {
+		return nil
+	}
+	wants := selector["id"]
+	return func(claim *v1.NodeClaim, _ *corev1.Node) (Mismatch, bool) {
+		has := claim.Labels["karpenter.k8s.aws/placement-group-id"]
+		return Mismatch{Path: "spec.placementGroupSelector.id", Has: has, Wants: wants, Sentence: "the node is not in the class's placement group"},
+			has != wants
+	}
+}
+
+func awsExpects(resolved, what, unseen string) func(*unstructured.Unstructured, *v1.NodeClaim) string {
+	return func(class *unstructured.Unstructured, _ *v1.NodeClaim) string {
+		return fmt.Sprintf("The class expects %s [%s]. %s", what, joinSorted(column(status(class, resolved), "id")), unseen)
+	}
+}
+
+func awsReservation(class *unstructured.Unstructured, claim *v1.NodeClaim) string {
+	reservation := cmp.Or(claim.Labels["karpenter.k8s.aws/capacity-reservation-id"], "none")
+	return awsExpects("capacityReservations", "one of the reservations",
+		"The claim's label says "+reservation+"; only EC2 knows whether that still holds.")(class, claim)
+}

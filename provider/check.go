@@ -1,0 +1,103 @@
+package provider
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// Check is one of a provider's drift reasons.
+type Check struct {
+	Reason string
+	// FormerReason is what older releases of the provider called it.
+	FormerReason string
+	// Selector is the class's spec field that chooses what nodes must have. When it is empty, no
+	// edit of the class can be the cause.
+	Selector string
+	// Resolved is the class's status field that holds the choice.
+	Resolved string
+	// Ordered says that the order of the Resolved list matters.
+	Ordered bool
+	// NeedsNode says that Prove can say nothing without the claim's Node.
+	NeedsNode bool
+	// Prove prepares the test of many claims against one class. It is nil, or returns nil, when the
+	// objects cannot prove this reason.
+	Prove func(class *unstructured.Unstructured) Test
+	// Unseen says, for drift that Karpenter reports and Prove does not, what can and cannot be seen.
+	Unseen func(class *unstructured.Unstructured, claim *v1.NodeClaim) string
+}
+
+// Test reports whether the objects prove that a launched claim has drifted. node may be nil.
+type Test func(claim *v1.NodeClaim, node *corev1.Node) (Mismatch, bool)
+
+// Mismatch is what a claim has, and what its class wants instead. Either may be empty.
+type Mismatch struct {
+	// Path is the class's field that says what it wants.
+	Path     string
+	Has      string
+	Wants    string
+	Sentence string
+}
+
+// Pinned reports whether the check's selector names fixed resources, so that only an edit can
+// change what it resolves to.
+func (c Check) Pinned(spec map[string]any) bool {
+	terms := objects(spec[c.Selector])
+	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term map[string]any) bool {
+		alias, _ := term["alias"].(string)
+		return term["id"] == nil && (alias == "" || strings.HasSuffix(alias, "@latest"))
+	})
+}
+
+func status(class *unstructured.Unstructured, name string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(class.Object, "status", name)
+	return value
+}
+
+// observedTrue reports whether a condition of the class is True at its current generation.
+func observedTrue(class *unstructured.Unstructured, conditionType string) bool {
+	return slices.ContainsFunc(objects(status(class, "conditions")), func(c map[string]any) bool {
+		generation, stamped := integer(c["observedGeneration"])
+		return c["type"] == conditionType && c["status"] == "True" && (!stamped || generation == class.GetGeneration())
+	})
+}
+
+func objects(list any) []map[string]any {
+	elements, _ := list.([]any)
+	var out []map[string]any
+	for _, element := range elements {
+		if object, ok := element.(map[string]any); ok {
+			out = append(out, object)
+		}
+	}
+	return out
+}
+
+// column returns one member of each object in a list, where it is a string that is not empty.
+func column(list any, member string) []string {
+	var out []string
+	for _, object := range objects(list) {
+		if value, _ := object[member].(string); value != "" {
+			out = append(out, value)
+		}
+	}
+	return out
+}
+
+func first(list any, member string) string {
+	if values := column(list, member); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+func joinSorted(values []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(values))), ", ")
+}
+
+func says(sentence string) func(*unstructured.Unstructured, *v1.NodeClaim) string {
+	return func(*unstructured.Unstructured, *v1.NodeClaim) string { return sentence }
+}

@@ -1,0 +1,102 @@
+package provider
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// GCP returns the rules of cloudpilot-ai/karpenter-provider-gcp 0.1 to 0.5.
+func GCP() *Rules {
+	return &Rules{
+		NodeClass:        schema.GroupKind{Group: "karpenter.k8s.gcp", Kind: "GCENodeClass"},
+		ProviderIDScheme: "gce",
+		HashAnnotation:   "karpenter.k8s.gcp/gcenodeclass-hash",
+		NeverRestamps:    true,
+		Spec:             gcpSpec(),
+		Versions:         map[string][]Field{"v3": nil, "v4": nil},
+		Family:           gcpFamily,
+		FamilyField:      "imageFamily",
+		ImageTerms:       "imageSelectorTerms",
+		LabelAliases:     map[string]string{"topology.gke.io/zone": corev1.LabelTopologyZone},
+		LabelDomains:     []string{"karpenter.k8s.gcp", "topology.k8s.gcp", "cloud.google.com", "gke.io"},
+		Checks: []Check{{
+			Reason: "ImageDrift", Selector: "imageSelectorTerms", Resolved: "images", Prove: gcpImage,
+			Unseen: says("The objects show no other image for this node: Karpenter may have yet to look again."),
+		}},
+		Repairs: []Repair{
+			{corev1.NodeReady, corev1.ConditionFalse, 10 * time.Minute},
+			{corev1.NodeReady, corev1.ConditionUnknown, 10 * time.Minute},
+			{"KernelDeadlock", corev1.ConditionTrue, 5 * time.Minute},
+			{"ReadonlyFilesystem", corev1.ConditionTrue, 5 * time.Minute},
+			{"FrequentKubeletRestart", corev1.ConditionTrue, 30 * time.Minute},
+			{"FrequentContainerdRestart", corev1.ConditionTrue, 30 * time.Minute},
+		},
+	}
+}
+
+func gcpSpec() Field {
+	return object("spec", "GCENodeClassSpec",
+		selectorTerms("imageSelectorTerms", text("alias"), text("id"), text("family"), text("channel"), text("version")).required(),
+
+		text("serviceAccount").plain(),
+		// Disks have no name. The boot disk is told from the rest, which are matched in order.
+		list("disks", object("", "Disk",
+			int32Field("sizeGiB").plain(),
+			text("category").plain(),
+			flag("boot").plain(),
+			text("secondaryBootImage").plain(),
+			text("secondaryBootMode").plain(),
+			text("kmsKeyName").goName("KMSKeyName").plain(),
+			text("kmsKeyServiceAccount").goName("KMSKeyServiceAccount").plain(),
+			int64Field("provisionedIOPS"),
+			int64Field("provisionedThroughput"),
+		), "boot"),
+		text("imageFamily"),
+		text("subnetRangeName"),
+		kubeletConfiguration("kubeletConfiguration"),
+		textMap("labels"),
+		// Instance metadata carries startup scripts and kube-env, under any key.
+		textMap("metadata").secret(),
+		textList("networkTags"),
+		object("shieldedInstanceConfig", "ShieldedInstanceConfig",
+			flag("enableSecureBoot"), flag("enableVtpm"), flag("enableIntegrityMonitoring")),
+		text("confidentialInstanceType"),
+		object("networkConfig", "NetworkConfig",
+			flag("enablePrivateNodes"),
+			text("subnetwork").plain(),
+			list("additionalNetworkInterfaces",
+				object("", "AdditionalNetworkInterface", text("network").plain(), text("subnetwork").plain()), "subnetwork"),
+		),
+		flag("autoGPUTaint").plain(),
+		text("gpuDriverVersion").goName("GPUDriverVersion").plain().or("default"),
+	)
+}
+
+func gcpFamily(spec map[string]any) string {
+	if family, ok := spec["imageFamily"].(string); ok {
+		return family
+	}
+	prefix, _, _ := strings.Cut(first(spec["imageSelectorTerms"], "alias"), "@")
+	family := cmp.Or(prefix, first(spec["imageSelectorTerms"], "family"), "Custom")
+	if strings.HasPrefix(family, "Ubuntu") {
+		return "Ubuntu"
+	}
+	return family
+}
+
+func gcpImage(class *unstructured.Unstructured) Test {
+	sources := column(status(class, "images"), "sourceImage")
+	wants := joinSorted(sources)
+	return func(claim *v1.NodeClaim, _ *corev1.Node) (Mismatch, bool) {
+		has := claim.Status.ImageID
+		return Mismatch{Path: "status.images", Has: has, Wants: wants, Sentence: "the class no longer lists this node's image"},
+			has != "" && !slices.ContainsFunc(sources, func(source string) bool { return strings.HasSuffix(has, source) })
+	}
+}

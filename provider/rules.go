@@ -1,0 +1,177 @@
+package provider
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// Rules describes one provider. Only NodeClass is required.
+type Rules struct {
+	// NodeClass is the group and kind of the provider's NodeClass.
+	NodeClass schema.GroupKind
+	// ProviderIDScheme is what precedes "://" in a node's provider ID.
+	ProviderIDScheme string
+
+	// HashAnnotation holds the class hash, on classes and claims. The version is under the same key
+	// followed by "-version". When empty, [Rules.HashKey] looks for such a pair.
+	HashAnnotation string
+	// NeverRestamps says that claims keep an old hash version for life, and so escape hash drift.
+	NeverRestamps bool
+
+	// Spec describes the class's spec. Without Fields, every edit has an unknown effect.
+	Spec Field
+	// Versions lists the hash versions that Spec is true for, each with the top-level fields that
+	// differ in that version.
+	Versions map[string][]Field
+	// Family resolves the image family, which is hashed although no one field holds it.
+	Family func(spec map[string]any) string
+	// FamilyField is the spec field under which a change of Family is reported.
+	FamilyField string
+	// ImageTerms is the spec field that selects images.
+	ImageTerms string
+
+	// LabelAliases maps a label key to the key that the provider treats it as.
+	LabelAliases map[string]string
+	// ValueAliases does the same for the values of a label key.
+	ValueAliases map[string]map[string]string
+	// LabelDomains are the domains of the labels and annotations that the provider puts on claims.
+	LabelDomains []string
+
+	// Checks are the provider's drift reasons after NodeClassDrift, in its order of precedence.
+	Checks []Check
+	// Repairs are the Node conditions that make Karpenter replace a node.
+	Repairs []Repair
+
+	// guessZoneAliases is for providers whose aliases we cannot know.
+	guessZoneAliases bool
+}
+
+// Repair is a Node condition that triggers node repair once it has held for After.
+type Repair struct {
+	Condition corev1.NodeConditionType
+	Status    corev1.ConditionStatus
+	After     time.Duration
+}
+
+// Set is an importer's own providers. They take precedence over the built-in ones, which every
+// Set includes, the nil Set too.
+type Set []*Rules
+
+// WithBuiltin returns a Set that gives the same answers as s without rebuilding a built-in table
+// at each lookup.
+func (s Set) WithBuiltin() Set {
+	return slices.Concat(s, Set{AWS(), Azure(), GCP(), eksAutoMode(), kwok()})
+}
+
+// For returns the rules of a NodeClass kind. It never returns nil.
+func (s Set) For(kind schema.GroupKind) *Rules {
+	if rules := s.find(func(r *Rules) bool { return r.NodeClass == kind }); rules != nil {
+		return rules
+	}
+	return &Rules{NodeClass: kind, LabelDomains: []string{kind.Group}, guessZoneAliases: true}
+}
+
+// ForProviderID returns the rules of the cloud that issued a provider ID. It never returns nil.
+func (s Set) ForProviderID(id string) *Rules {
+	scheme, _, _ := strings.Cut(id, "://")
+	if rules := s.find(func(r *Rules) bool { return scheme != "" && r.ProviderIDScheme == scheme }); rules != nil {
+		return rules
+	}
+	return &Rules{}
+}
+
+func (s Set) find(match func(*Rules) bool) *Rules {
+	if i := slices.IndexFunc(s, match); i >= 0 {
+		return s[i]
+	}
+	builtin := Set(nil).WithBuiltin()
+	if i := slices.IndexFunc(builtin, match); i >= 0 {
+		return builtin[i]
+	}
+	return nil
+}
+
+// HashKey returns the key of the class hash among the annotations of a class or claim, or "" if
+// they hold none.
+func (r *Rules) HashKey(annotations map[string]string) string {
+	key := r.HashAnnotation
+	if key == "" {
+		key = v1.NodeClassLabelKey(r.NodeClass) + "-hash"
+	}
+	if _, ok := annotations[key]; ok {
+		return key
+	}
+	if r.HashAnnotation != "" {
+		return ""
+	}
+	found := ""
+	for key := range annotations {
+		if !strings.HasSuffix(key, "-hash") || key == v1.NodePoolHashAnnotationKey {
+			continue
+		}
+		if _, ok := annotations[key+"-version"]; ok && (found == "" || key < found) {
+			found = key
+		}
+	}
+	return found
+}
+
+// SpecAt describes the class's spec under one hash version. An empty version, as on a class that
+// Karpenter has not seen yet, gives Spec itself. Under a version that is not listed the fields
+// keep their shape, and the effect of changing any of them is unknown.
+func (r *Rules) SpecAt(hashVersion string) Field {
+	spec := r.Spec
+	spec.Name, spec.Effect = "spec", EffectDrift
+	if spec.Fields == nil {
+		spec.Type, spec.Effect = FreeForm, EffectUnknown
+		return spec
+	}
+	spec.Type, spec.Fields = Object, slices.Clone(spec.Fields)
+	overrides, known := r.Versions[hashVersion]
+	if !known && hashVersion != "" {
+		spec.Effect = EffectUnknown
+		for i := range spec.Fields {
+			spec.Fields[i].Effect = EffectUnknown
+		}
+	}
+	for _, override := range overrides {
+		if field := spec.field(override.Name); field != nil {
+			*field = override
+		} else {
+			spec.Fields = append(spec.Fields, override)
+		}
+	}
+	return spec
+}
+
+// UnpinnedImage returns the image alias of a class's spec if it follows the latest release.
+func (r *Rules) UnpinnedImage(spec map[string]any) string {
+	if alias := first(spec[r.ImageTerms], "alias"); strings.HasSuffix(alias, "@latest") {
+		return alias
+	}
+	return ""
+}
+
+// kwok is Karpenter's simulated cloud, which has no class hash and no label aliases.
+func kwok() *Rules {
+	return &Rules{
+		NodeClass:        schema.GroupKind{Group: "karpenter.kwok.sh", Kind: "KWOKNodeClass"},
+		ProviderIDScheme: "kwok",
+		LabelDomains:     []string{"karpenter.kwok.sh", "kwok.x-k8s.io"},
+	}
+}
+
+// eksAutoMode is closed source: its annotations are known, its hashed fields are not.
+func eksAutoMode() *Rules {
+	return &Rules{
+		NodeClass:        schema.GroupKind{Group: "eks.amazonaws.com", Kind: "NodeClass"},
+		HashAnnotation:   "eks.amazonaws.com/nodeclass-hash",
+		LabelDomains:     []string{"eks.amazonaws.com", "topology.k8s.aws"},
+		guessZoneAliases: true,
+	}
+}
