@@ -29,7 +29,7 @@ policy_tools() {
 
 kwok() {
   local module=sigs.k8s.io/kwok version=v0.8.0
-  [ "$(cat "$cache/kwok/version" 2>/dev/null)" = $version ] && return
+  [ -x "$cache/bin/kwok" ] && [ "$(cat "$cache/kwok/version" 2>/dev/null)" = $version ] && return
   GOBIN=$cache/bin go install $module/cmd/kwok@$version
   mkdir -p "$cache/kwok"
   local stages
@@ -57,6 +57,7 @@ for group in "$@"; do
     conda_env prometheus promtool prometheus=2.34.0
     kwok
     go -C "$root/e2e" build -o "$cache/bin/karpenter" sigs.k8s.io/karpenter/kwok
+    go -C "$root/e2e/flux" build -o "$cache/bin/flux-health" .
     ;;
   *)
     echo "tools.sh: unknown group '$group'; want lint, e2e or bench" >&2
