@@ -1,0 +1,63 @@
+# Argo CD health for Karpenter's NodePool and the providers' node classes. It reads the Drifted
+# condition that "nodedrift controller" writes: without the controller nothing becomes Healthy.
+#
+# Merge it into your own argocd-cm. Applying it could remove your other settings.
+#
+#   kubectl patch configmap argocd-cm --namespace argocd --patch-file argocd-cm.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: argocd-cm
+  namespace: argocd
+  labels:
+    app.kubernetes.io/name: argocd-cm
+    app.kubernetes.io/part-of: argocd
+data:
+  resource.customizations.health.karpenter.sh_NodePool: &health |
+    local ready, drifted
+    for _, condition in ipairs(obj.status and obj.status.conditions or {}) do
+      if condition.type == "Ready" then ready = condition end
+      if condition.type == "Drifted" then drifted = condition end
+    end
+
+    local function health(status, summary, condition)
+      if condition and condition.message and condition.message ~= "" then
+        summary = summary .. ": " .. condition.message
+      end
+      return { status = status, message = summary }
+    end
+
+    -- Stale conditions come first, so that the sync that carries a fix does not fail on the old state.
+    local generation = obj.metadata.generation
+    if drifted and drifted.observedGeneration ~= generation then
+      return health("Progressing", "Waiting for nodedrift to evaluate generation " .. tostring(generation))
+    end
+    -- Old versions of Karpenter do not say which generation Ready is about.
+    if ready and ready.observedGeneration and ready.observedGeneration ~= generation then
+      return health("Progressing", "Waiting for Karpenter to observe generation " .. tostring(generation))
+    end
+
+    local rollout = drifted and drifted.status == "True" and drifted.reason
+    if ready and ready.status == "False" then
+      return health("Degraded", "Not ready", ready)
+    end
+    if rollout == "Looping" or rollout == "Stalled" then
+      return health("Degraded", rollout, drifted)
+    end
+    if rollout == "Paused" then
+      return health("Suspended", rollout, drifted)
+    end
+    if not ready or ready.status ~= "True" then
+      return health("Progressing", "Waiting for Karpenter to report Ready", ready)
+    end
+    if not drifted then
+      return health("Progressing", "Waiting for the Drifted condition. Is the nodedrift controller running?")
+    end
+    if drifted.status == "False" or rollout == "WithinTolerance" then
+      return health("Healthy", drifted.reason, drifted)
+    end
+    return health("Progressing", drifted.reason, drifted)
+  resource.customizations.health.karpenter.k8s.aws_EC2NodeClass: *health
+  resource.customizations.health.karpenter.azure.com_AKSNodeClass: *health
+  resource.customizations.health.karpenter.k8s.gcp_GCENodeClass: *health
+  resource.customizations.health.eks.amazonaws.com_NodeClass: *health
