@@ -22,7 +22,7 @@ func AWS() *Rules {
 		HashAnnotation:   "karpenter.k8s.aws/ec2nodeclass-hash",
 		Spec:             awsSpec(),
 		// In v3 the kubelet has a hash of its own, with the same effect. In v6 it is hashed as JSON text.
-		Versions:     map[string][]Field{"v3": nil, "v4": nil, "v5": nil, "v6": {{Name: "kubelet", Type: FreeForm}}},
+		Versions:     map[string][]Field{"v3": nil, "v4": nil, "v5": nil, "v6": {{Name: "kubelet", Type: FreeForm, ZeroIsAbsent: true}}},
 		Family:       awsFamily,
 		FamilyField:  "amiFamily",
 		ImageTerms:   "amiSelectorTerms",

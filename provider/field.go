@@ -46,7 +46,7 @@ type Field struct {
 
 	// Effect is inherited from the parent when empty.
 	Effect Effect
-	// ZeroIsAbsent marks a scalar that is not a pointer in Go: "", 0 and false equal no value.
+	// ZeroIsAbsent marks a field for which "", 0, false, {} and [] all equal no value.
 	ZeroIsAbsent bool
 	// Secret marks free text that may hold credentials.
 	Secret bool
@@ -121,7 +121,7 @@ func selectorTerms(name string, fields ...Field) Field {
 	for i := range fields {
 		fields[i].ZeroIsAbsent = true
 	}
-	return list(name, object("", "", fields...)).having(EffectSelector)
+	return list(name, object("", "", fields...)).having(EffectSelector).plain()
 }
 
 func (f Field) having(effect Effect) Field { f.Effect = effect; return f }

@@ -21,6 +21,8 @@ func NodePoolSpec() Field {
 
 	// What a CRD cannot say.
 	spec.at("template").Effect = EffectDrift
+	spec.at("template.metadata").ZeroIsAbsent = true
+	spec.at("template.spec.requirements.values").ZeroIsAbsent = true
 	requirements := spec.at("template.spec.requirements")
 	requirements.Effect, requirements.Key = EffectSelector, []string{"key"}
 	for _, path := range []string{"template.spec.taints", "template.spec.startupTaints"} {

@@ -1,0 +1,185 @@
+package snapshot
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// Change is one difference between two specs.
+type Change struct {
+	// Path joins member names and map keys with dots, and names a list element in brackets: by its
+	// key, by its value if it is a scalar, or else by its position.
+	Path string `json:"path"`
+	// From is nil for an addition, and To for a removal. Both are JSON values.
+	From   any             `json:"from,omitempty"`
+	To     any             `json:"to,omitempty"`
+	Effect provider.Effect `json:"effect"`
+}
+
+// Diff compares the specs of two versions of a NodePool or NodeClass, under the hash version of
+// the later one. It differs exactly where Karpenter does: defaults are applied, lists are sets,
+// durations and quantities count by value, and an empty map is not the same as none. Secrets are
+// compared by digest, so either side may be redacted. Changes are sorted by path.
+func Diff(from, to Object, opts Options) []Change {
+	f, secrets := to.field(opts.Providers), map[string]string{}
+	prepare := func(o Object) map[string]any {
+		return redactSpec(f, f.WithDefaults(o.Spec).(map[string]any), secrets)
+	}
+	before, after := prepare(from), prepare(to)
+	changes := diffValues(f, "spec", before, after)
+
+	if rules := opts.Providers.For(to.groupKind()); rules.Family != nil && rules.Family(before) != rules.Family(after) {
+		path := "spec." + rules.FamilyField
+		changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Path == path })
+		changes = append(changes, Change{Path: path, From: rules.Family(before), To: rules.Family(after), Effect: f.Effect})
+	}
+	if opts.Sensitive {
+		for i, c := range changes {
+			changes[i].From, changes[i].To = reveal(c.From, secrets), reveal(c.To, secrets)
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	return changes
+}
+
+func diffValues(f provider.Field, path string, from, to any) []Change {
+	if identity(f, from) == identity(f, to) {
+		return nil
+	}
+	fromMap, fromIsMap := from.(map[string]any)
+	toMap, toIsMap := to.(map[string]any)
+	fromList, fromIsList := from.([]any)
+	toList, toIsList := to.([]any)
+
+	var changes []Change
+	switch {
+	case (fromIsMap || from == nil) && (toIsMap || to == nil):
+		names := slices.Concat(slices.Collect(maps.Keys(fromMap)), slices.Collect(maps.Keys(toMap)))
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
+			changes = append(changes, diffValues(f.Member(name), path+"."+name, fromMap[name], toMap[name])...)
+		}
+	case f.Type == provider.List && (fromIsList || from == nil) && (toIsList || to == nil):
+		changes = diffLists(f, path, fromList, toList)
+	}
+	// When nothing inside accounts for it, the change is the value's own: it came, went or is a scalar.
+	cameOrWent := (from == nil || to == nil) && !f.ZeroIsAbsent
+	if len(changes) == 0 || cameOrWent && !slices.ContainsFunc(changes, func(c Change) bool { return c.Effect == f.Effect }) {
+		changes = append(changes, Change{Path: path, From: from, To: to, Effect: f.Effect})
+	}
+	return changes
+}
+
+type element struct {
+	index int
+	value any
+}
+
+func diffLists(f provider.Field, path string, from, to []any) []Change {
+	removed, added := unmatched(f, from, to), unmatched(f, to, from)
+	keys := slices.Concat(slices.Collect(maps.Keys(removed)), slices.Collect(maps.Keys(added)))
+	slices.Sort(keys)
+
+	var changes []Change
+	for _, key := range slices.Compact(keys) {
+		for i := range max(len(removed[key]), len(added[key])) {
+			var before, after element
+			position := 0
+			if i < len(removed[key]) {
+				before, position = removed[key][i], removed[key][i].index
+			}
+			if i < len(added[key]) {
+				after, position = added[key][i], added[key][i].index
+			}
+			name := cmp.Or(key, strconv.Itoa(position))
+			if key != "" && i > 0 {
+				name += "#" + strconv.Itoa(i+1)
+			}
+			if at := path + "[" + name + "]"; before.value == nil || after.value == nil {
+				changes = append(changes, Change{Path: at, From: before.value, To: after.value, Effect: f.Effect})
+			} else {
+				changes = append(changes, diffValues(f.Element(), at, before.value, after.value)...)
+			}
+		}
+	}
+	return changes
+}
+
+// unmatched groups by key the elements of list that have no equal in other.
+func unmatched(f provider.Field, list, other []any) map[string][]element {
+	available := map[string]int{}
+	for _, value := range other {
+		available[identity(f.Element(), value)]++
+	}
+	out := map[string][]element{}
+	for i, value := range list {
+		if id := identity(f.Element(), value); available[id] > 0 {
+			available[id]--
+			continue
+		}
+		key := elementKey(f, value)
+		out[key] = append(out[key], element{i, value})
+	}
+	return out
+}
+
+func elementKey(f provider.Field, value any) string {
+	members, isObject := value.(map[string]any)
+	if !isObject {
+		return fmt.Sprint(value)
+	}
+	parts := make([]string, len(f.Key))
+	for i, name := range f.Key {
+		switch member, kind := members[name], f.Element().Member(name).Type; {
+		case kind == provider.Bool && member == true:
+			parts[i] = name
+		case kind == provider.Bool:
+			parts[i] = "non-" + name
+		case member != nil:
+			parts[i] = fmt.Sprint(member)
+		case kind != provider.String:
+			parts[i] = "0"
+		}
+	}
+	return strings.Join(parts, ":")
+}
+
+// identity is the same text for two values exactly when they are equal as f. It is empty for an
+// absent value.
+func identity(f provider.Field, value any) string {
+	var parts []string
+	var brackets string
+	switch value := value.(type) {
+	case map[string]any:
+		brackets = "{}"
+		for name, member := range value {
+			if id := identity(f.Member(name), member); id != "" {
+				parts = append(parts, strconv.Quote(name)+":"+id)
+			}
+		}
+		slices.Sort(parts)
+	case []any:
+		brackets = "[]"
+		for _, element := range value {
+			parts = append(parts, identity(f.Element(), element))
+		}
+		if f.Type == provider.List {
+			slices.Sort(parts)
+		}
+	default:
+		if value = f.Canonical(value); value == nil {
+			return ""
+		}
+		return fmt.Sprintf("%#v", value)
+	}
+	if len(parts) == 0 && f.ZeroIsAbsent {
+		return ""
+	}
+	return brackets[:1] + strings.Join(parts, ",") + brackets[1:]
+}

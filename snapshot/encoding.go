@@ -1,0 +1,127 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Format is the version of the encoding, and of the annotation and log record around it.
+const Format = 1
+
+// MaxSize is the largest encoding, in bytes, that is read or inflated. Two of the largest objects
+// that etcd stores fit in it.
+const MaxSize = 4 << 20
+
+// TooLargeError means that a snapshot does not fit the home that it was meant for.
+type TooLargeError struct {
+	Home        string
+	Size, Limit int
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("the snapshot takes %d bytes and %s holds %d: redact it or choose another store", e.Size, e.Home, e.Limit)
+}
+
+// ExpansionError means that stored data is, or inflates to, more than Limit bytes.
+type ExpansionError struct{ Limit int }
+
+func (e *ExpansionError) Error() string {
+	return fmt.Sprintf("the snapshot expands past the limit of %d bytes, so nodedrift did not write it", e.Limit)
+}
+
+// CorruptError means that stored data is not a snapshot, or not the one that it claims to be.
+type CorruptError struct{ Err error }
+
+func (e *CorruptError) Error() string { return "the snapshot is corrupt: " + e.Err.Error() }
+func (e *CorruptError) Unwrap() error { return e.Err }
+
+func corrupt(format string, args ...any) error { return &CorruptError{fmt.Errorf(format, args...)} }
+
+// VersionError means that a later release wrote the data.
+type VersionError struct{ Format int }
+
+func (e *VersionError) Error() string {
+	return fmt.Sprintf("the snapshot has format %d and this release reads up to %d: upgrade nodedrift", e.Format, Format)
+}
+
+type envelope struct {
+	Format int `json:"format"`
+	Snapshot
+}
+
+// Encode returns the canonical encoding: compact JSON with sorted keys.
+func (s *Snapshot) Encode() ([]byte, error) {
+	data, err := json.Marshal(envelope{Format, *s}, json.Deterministic(true))
+	if err != nil {
+		return nil, fmt.Errorf("encoding the snapshot of NodePool %s: %w", s.NodePool.Name, err)
+	}
+	if len(data) > MaxSize {
+		return nil, &TooLargeError{"the encoding", len(data), MaxSize}
+	}
+	return data, nil
+}
+
+// Digest identifies the configuration: "sha256:" and the hash of the redacted encoding.
+func (s *Snapshot) Digest() (string, error) {
+	data, err := s.Redacted().Encode()
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(data)), nil
+}
+
+// Decode reads an encoding of any format up to [Format]. It fails with an [*ExpansionError], a
+// [*VersionError] or a [*CorruptError].
+func Decode(data []byte) (*Snapshot, error) {
+	var e envelope
+	if err := decodeVersioned(data, &e); err != nil {
+		return nil, err
+	}
+	if !e.NodePool.isPool() || e.NodePool.Spec == nil {
+		return nil, corrupt("it holds no NodePool")
+	}
+	for digest, text := range e.Secrets {
+		if digestText(text) != digest {
+			return nil, corrupt("a secret does not match its digest")
+		}
+	}
+	return &e.Snapshot, nil
+}
+
+// decodeVersioned looks at the format first, since a later one may have another shape.
+func decodeVersioned[T any](data []byte, into *T) error {
+	if len(data) > MaxSize {
+		return &ExpansionError{MaxSize}
+	}
+	var header struct {
+		Format int `json:"format"`
+	}
+	if err := utiljson.Unmarshal(data, &header); err != nil {
+		return &CorruptError{err}
+	}
+	if header.Format > Format {
+		return &VersionError{header.Format}
+	}
+	if header.Format < 1 {
+		return corrupt("it names no format")
+	}
+	if err := utiljson.Unmarshal(data, into); err != nil {
+		return &CorruptError{err}
+	}
+	return nil
+}
+
+// decodeAs decodes data that must have the given digest.
+func decodeAs(data []byte, digest string) (*Snapshot, error) {
+	s, err := Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	if actual, err := s.Digest(); err != nil || actual != digest {
+		return nil, corrupt("its content does not match its digest")
+	}
+	return s, nil
+}

@@ -1,0 +1,109 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+const redactedPrefix = "redacted:sha256:"
+
+var (
+	redactedText = regexp.MustCompile(`^` + redactedPrefix + `[0-9a-f]{64}$`)
+	// secretName finds bootstrap text among the fields that no rules describe.
+	secretName = regexp.MustCompile(`(?i)(user|custom|vendor)[-_]?data|scripts?$|cloud[-_]?(init|config)|bootstrap|ignition|kube-?env|token|passw|secret|credential`)
+)
+
+// Redact returns a copy of a NodeClass whose secret fields hold digests, without the
+// last-applied-configuration annotation, which repeats them, and without managedFields.
+// Redacting twice changes nothing.
+func Redact(class *unstructured.Unstructured, providers provider.Set) *unstructured.Unstructured {
+	out := &unstructured.Unstructured{Object: clone(class.Object).(map[string]any)}
+	unstructured.RemoveNestedField(out.Object, "metadata", "managedFields")
+	unstructured.RemoveNestedField(out.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	if o := ClassObject(class, providers); o.Spec != nil {
+		out.Object["spec"] = redactSpec(o.field(providers), o.Spec, map[string]string{})
+	}
+	return out
+}
+
+// Revealed returns the snapshot with its secrets back in the specs, as far as it has them.
+func (s *Snapshot) Revealed() *Snapshot {
+	out := &Snapshot{NodePool: s.NodePool}
+	if s.NodeClass != nil {
+		out.NodeClass = new(*s.NodeClass)
+		out.NodeClass.Spec, _ = reveal(s.NodeClass.Spec, s.Secrets).(map[string]any)
+	}
+	return out
+}
+
+// Redacted returns the snapshot without its secrets. It has the same digest.
+func (s *Snapshot) Redacted() *Snapshot {
+	return &Snapshot{NodePool: s.NodePool, NodeClass: s.NodeClass}
+}
+
+// RevealFrom returns o with each digest replaced by its text, where the other object holds that text.
+func (o Object) RevealFrom(other Object, providers provider.Set) Object {
+	secrets := map[string]string{}
+	redactSpec(other.field(providers), other.Spec, secrets)
+	o.Spec, _ = reveal(o.Spec, secrets).(map[string]any)
+	return o
+}
+
+// redactSpec adds what it hides to secrets.
+func redactSpec(f provider.Field, spec map[string]any, secrets map[string]string) map[string]any {
+	return mapLeaves(f, spec, func(f provider.Field, leaf any) any {
+		text, ok := leaf.(string)
+		secret := f.Secret || f.Type == provider.FreeForm && strings.Contains(text, "\n")
+		if !ok || !secret || redactedText.MatchString(text) {
+			return leaf
+		}
+		secrets[digestText(text)] = text
+		return digestText(text)
+	}).(map[string]any)
+}
+
+func digestText(text string) string {
+	return fmt.Sprintf("%s%x", redactedPrefix, sha256.Sum256([]byte(text)))
+}
+
+func reveal(value any, secrets map[string]string) any {
+	return mapLeaves(provider.Field{}, value, func(_ provider.Field, leaf any) any {
+		digest, _ := leaf.(string)
+		if text, ok := secrets[digest]; ok {
+			return text
+		}
+		return leaf
+	})
+}
+
+// mapLeaves copies a JSON value, passing each scalar through change.
+func mapLeaves(f provider.Field, value any, change func(provider.Field, any) any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		if value == nil {
+			return value
+		}
+		out := make(map[string]any, len(value))
+		for name, member := range value {
+			child := f.Member(name)
+			// A field without an effect is being copied, not redacted, and needs no guess.
+			child.Secret = child.Secret || child.Type == provider.FreeForm && child.Effect != "" && secretName.MatchString(name)
+			out[name] = mapLeaves(child, member, change)
+		}
+		return out
+	case []any:
+		out := make([]any, len(value))
+		for i, element := range value {
+			out[i] = mapLeaves(f.Element(), element, change)
+		}
+		return out
+	}
+	return change(f, value)
+}

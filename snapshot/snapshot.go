@@ -1,0 +1,175 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// Snapshot is a NodePool and its NodeClass at one moment. The specs are always redacted.
+type Snapshot struct {
+	NodePool Object `json:"nodePool"`
+	// NodeClass is nil when the class was not at hand.
+	NodeClass *Object `json:"nodeClass,omitzero"`
+	// Secrets maps the digests in the specs back to their text. It is empty unless asked for, and is
+	// outside the snapshot's digest, so dropping it leaves references intact.
+	Secrets map[string]string `json:"secrets,omitempty"`
+}
+
+// Object is the copy of a NodePool or NodeClass.
+type Object struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+	// HashAnnotation is the key under which claims carry Hash.
+	HashAnnotation string `json:"hashAnnotation,omitempty"`
+	Hash           string `json:"hash,omitempty"`
+	HashVersion    string `json:"hashVersion,omitempty"`
+	// Spec keeps empty maps and lists, which hash differently from none.
+	Spec map[string]any `json:"spec,omitzero"`
+	// Resolved is a class's status without its conditions: images, subnets, groups.
+	Resolved map[string]any `json:"resolved,omitzero"`
+}
+
+// Options tunes capturing and diffing. The zero value redacts.
+type Options struct {
+	Providers provider.Set
+	// Sensitive keeps or shows the text of userData and its kin.
+	Sensitive bool
+}
+
+// ErrNotObserved means that an object's hash annotation may describe another spec than its own.
+// Capture again once Karpenter has reconciled it.
+var ErrNotObserved = errors.New("its hash annotation is not known to describe its spec")
+
+// Capture copies a pool and its class, which may be nil. Use [Snapshot.Matches] to learn which
+// claims were launched from the result.
+func Capture(pool *v1.NodePool, class *unstructured.Unstructured, opts Options) (*Snapshot, error) {
+	s := &Snapshot{NodePool: PoolObject(pool)}
+	observation := provider.PoolObservation(pool)
+	annotated, version := pool.Annotations[v1.NodePoolHashAnnotationKey], pool.Annotations[v1.NodePoolHashVersionAnnotationKey]
+	if version != "" && version != v1.NodePoolHashVersion {
+		if observation == provider.Pending {
+			return nil, fmt.Errorf("NodePool %s: %w", pool.Name, ErrNotObserved)
+		}
+		s.NodePool.Hash, s.NodePool.HashVersion = annotated, version
+	}
+	if class == nil {
+		return s, nil
+	}
+	if provider.ClassObservation(class) == provider.Pending {
+		return nil, fmt.Errorf("%s %s: %w", class.GetKind(), class.GetName(), ErrNotObserved)
+	}
+	secrets := map[string]string{}
+	s.NodeClass = new(ClassObject(class, opts.Providers))
+	s.NodeClass.Spec = redactSpec(s.NodeClass.field(opts.Providers), s.NodeClass.Spec, secrets)
+	if opts.Sensitive && len(secrets) > 0 {
+		s.Secrets = secrets
+	}
+	return s, nil
+}
+
+// Matches reports whether a claim carries the snapshot's hashes. A claim gets its class hash when
+// it launches, so it cannot match a class that has one before then.
+func (s *Snapshot) Matches(claim *v1.NodeClaim) bool {
+	return claim.Labels[v1.NodePoolLabelKey] == s.NodePool.Name && s.NodePool.stamped(claim) &&
+		(s.NodeClass == nil || s.NodeClass.stamped(claim))
+}
+
+func (o *Object) stamped(claim *v1.NodeClaim) bool {
+	return claim.Annotations[o.HashAnnotation] == o.Hash && claim.Annotations[o.HashAnnotation+"-version"] == o.HashVersion
+}
+
+// contradicts allows for Karpenter giving old claims a new hash when its hash version changes.
+func (o *Object) contradicts(claim *v1.NodeClaim) bool {
+	return o != nil && !o.stamped(claim) && claim.Annotations[o.HashAnnotation+"-version"] == o.HashVersion
+}
+
+// PoolObject copies a NodePool, with the hash of its spec.
+func PoolObject(pool *v1.NodePool) Object {
+	var spec map[string]any
+	// Karpenter's types always encode. Its unstructured converter mangles durations.
+	data, _ := json.Marshal(pool.Spec)
+	_ = utiljson.Unmarshal(data, &spec)
+
+	// Put back the empty maps and lists that omitempty has dropped.
+	restore := func(parent map[string]any, empty bool, value any, path ...string) {
+		if empty {
+			_ = unstructured.SetNestedField(parent, value, path...) // Every parent is a map.
+		}
+	}
+	template, budgets := pool.Spec.Template, pool.Spec.Disruption.Budgets
+	restore(spec, template.Labels != nil && len(template.Labels) == 0, map[string]any{}, "template", "metadata", "labels")
+	restore(spec, template.Annotations != nil && len(template.Annotations) == 0, map[string]any{}, "template", "metadata", "annotations")
+	restore(spec, emptyNotNil(template.Spec.Taints), []any{}, "template", "spec", "taints")
+	restore(spec, emptyNotNil(template.Spec.StartupTaints), []any{}, "template", "spec", "startupTaints")
+	restore(spec, emptyNotNil(budgets), []any{}, "disruption", "budgets")
+	encoded, _, _ := unstructured.NestedFieldNoCopy(spec, "disruption", "budgets")
+	for i, budget := range budgets {
+		restore(encoded.([]any)[i].(map[string]any), emptyNotNil(budget.Reasons), []any{}, "reasons")
+	}
+	if template.Labels == nil && template.Annotations == nil {
+		unstructured.RemoveNestedField(spec, "template", "metadata")
+	}
+	return Object{
+		APIVersion: "karpenter.sh/v1", Kind: "NodePool", Name: pool.Name, Spec: spec,
+		HashAnnotation: v1.NodePoolHashAnnotationKey, Hash: pool.Hash(), HashVersion: v1.NodePoolHashVersion,
+	}
+}
+
+func emptyNotNil[T any](list []T) bool { return list != nil && len(list) == 0 }
+
+// ClassObject copies a NodeClass as it is, without redacting it.
+func ClassObject(class *unstructured.Unstructured, providers provider.Set) Object {
+	rules, annotations := providers.For(class.GroupVersionKind().GroupKind()), class.GetAnnotations()
+	o := Object{APIVersion: class.GetAPIVersion(), Kind: class.GetKind(), Name: class.GetName()}
+	if key := rules.HashKey(annotations); key != "" {
+		o.HashAnnotation, o.Hash, o.HashVersion = key, annotations[key], annotations[key+"-version"]
+	}
+	o.Spec, _ = clone(class.Object["spec"]).(map[string]any)
+	resolved, _ := clone(class.Object["status"]).(map[string]any)
+	delete(resolved, "conditions")
+	for name, value := range resolved {
+		// AWS reorders subnets by their free addresses, which would give one configuration many digests.
+		list, _ := value.([]any)
+		if !slices.ContainsFunc(rules.Checks, func(c provider.Check) bool { return c.Resolved == name && c.Ordered }) {
+			slices.SortStableFunc(list, func(a, b any) int {
+				return strings.Compare(identity(provider.Field{}, a), identity(provider.Field{}, b))
+			})
+		}
+	}
+	if len(resolved) > 0 {
+		o.Resolved = resolved
+	}
+	return o
+}
+
+// clone is runtime.DeepCopyJSONValue without its panic on an int in an object built by hand.
+func clone(value any) any {
+	return mapLeaves(provider.Field{}, value, func(_ provider.Field, leaf any) any { return leaf })
+}
+
+func (o *Object) groupKind() schema.GroupKind {
+	return schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).GroupKind()
+}
+
+func (o *Object) isPool() bool {
+	return o.groupKind() == schema.GroupKind{Group: "karpenter.sh", Kind: "NodePool"}
+}
+
+// field describes the object's spec.
+func (o *Object) field(providers provider.Set) provider.Field {
+	if o.isPool() {
+		return provider.NodePoolSpec()
+	}
+	return providers.For(o.groupKind()).SpecAt(o.HashVersion)
+}
