@@ -1,0 +1,111 @@
+package source
+
+import (
+	"bytes"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
+)
+
+// maxHeldBytes bounds the custom resources that are held in case a later
+// NodePool refers to their kind.
+const maxHeldBytes = 8 << 20
+
+// classFinder knows which kinds are NodeClasses.
+type classFinder struct {
+	referenced map[schema.GroupKind]bool
+	held       map[schema.GroupKind]*heldKind
+	heldBytes  int
+	dropped    map[schema.GroupKind]bool
+}
+
+type heldKind struct {
+	objects []heldObject
+	size    int
+}
+
+type heldObject struct {
+	saved
+	typeMeta
+	deleted bool
+}
+
+func newClassFinder() classFinder {
+	return classFinder{
+		referenced: map[schema.GroupKind]bool{},
+		held:       map[schema.GroupKind]*heldKind{},
+		dropped:    map[schema.GroupKind]bool{},
+	}
+}
+
+func (f *classFinder) includes(gk schema.GroupKind) bool {
+	return namedNodeClass(gk.Kind) || f.referenced[gk]
+}
+
+func (f *classFinder) refersToKind(kind string) bool {
+	for gk := range f.referenced {
+		if gk.Kind == kind {
+			return true
+		}
+	}
+	return false
+}
+
+// hold sets an object aside. When there is too much it gives up on the bulkiest
+// kind, as a cluster has few NodeClasses.
+func (f *classFinder) hold(it item, json []byte) {
+	gk := it.groupKind()
+	if f.dropped[gk] {
+		return
+	}
+	kind := f.held[gk]
+	if kind == nil {
+		kind = &heldKind{}
+		f.held[gk] = kind
+	}
+	kind.objects = append(kind.objects, heldObject{saved{bytes.Clone(json), it.in.place()}, it.typeMeta, it.deleted})
+	size := max(len(json), 1<<10) // which also bounds the number of kinds
+	kind.size += size
+	f.heldBytes += size
+	if f.heldBytes > maxHeldBytes {
+		bulkiest := gk
+		for other, held := range f.held {
+			if held.size > f.held[bulkiest].size {
+				bulkiest = other
+			}
+		}
+		f.release(bulkiest)
+		f.dropped[bulkiest] = true
+	}
+}
+
+func (f *classFinder) release(gk schema.GroupKind) []heldObject {
+	kind := f.held[gk]
+	if kind == nil {
+		return nil
+	}
+	delete(f.held, gk)
+	f.heldBytes -= kind.size
+	return kind.objects
+}
+
+// refer makes gk a NodeClass kind, and passes its held objects to keep.
+func (f *classFinder) refer(gk schema.GroupKind, keep func(*jsonscan.Scanner, item)) error {
+	if !couldBeNodeClass(gk) {
+		return nil
+	}
+	if f.dropped[gk] {
+		return fmt.Errorf("its NodeClass kind, %s, came earlier among more than %d MiB of custom resources and was passed over: put the NodePools first",
+			printable(gk.String()), maxHeldBytes>>20)
+	}
+	f.referenced[gk] = true
+	for _, object := range f.release(gk) {
+		in := object.window()
+		if err := in.step(func(s *jsonscan.Scanner) { keep(s, item{typeMeta: object.typeMeta, deleted: object.deleted, in: in}) }); err != nil {
+			return fmt.Errorf("its NodeClass: %w", err)
+		}
+	}
+	return nil
+}

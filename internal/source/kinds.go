@@ -1,0 +1,118 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+const (
+	karpenterGroup   = "karpenter.sh"
+	karpenterVersion = karpenterGroup + "/v1"
+	eventsGroup      = "events.k8s.io"
+
+	kindNodePool  = "NodePool"
+	kindNodeClaim = "NodeClaim"
+	kindNodeClass = "NodeClass"
+	kindNode      = "Node"
+	kindPod       = "Pod"
+	kindPDB       = "PodDisruptionBudget"
+	kindEvent     = "Event"
+	kindConfigMap = "ConfigMap"
+)
+
+func (t typeMeta) groupKind() schema.GroupKind {
+	group, _, ok := strings.Cut(t.apiVersion, "/")
+	if !ok {
+		group = ""
+	}
+	return schema.GroupKind{Group: group, Kind: t.kind}
+}
+
+// isKnown reports whether gk is read by a decoder of its own.
+func isKnown(gk schema.GroupKind) bool {
+	switch gk.Kind {
+	case kindNodePool, kindNodeClaim:
+		return gk.Group == karpenterGroup
+	case kindNode, kindPod, kindConfigMap:
+		return gk.Group == ""
+	case kindPDB:
+		return gk.Group == "policy"
+	case kindEvent:
+		return gk.Group == "" || gk.Group == eventsGroup
+	}
+	return false
+}
+
+func namedNodeClass(kind string) bool { return strings.HasSuffix(kind, kindNodeClass) }
+
+// couldBeNodeClass reports whether a provider could have defined gk: a custom
+// resource's group has a dot, and k8s.io is reserved.
+func couldBeNodeClass(gk schema.GroupKind) bool {
+	return strings.Contains(gk.Group, ".") && !strings.HasSuffix(gk.Group, ".k8s.io") &&
+		gk.Group != karpenterGroup && gk.Kind != kindNodePool
+}
+
+var customAPIVersion = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9-]+)+/v\d+((alpha|beta)\d+)?$`)
+
+// checkType refuses a type that is meant to be one of Karpenter's but is not
+// quite, which would otherwise be ignored as some other kind.
+func checkType(t typeMeta) error {
+	group := t.groupKind().Group
+	lowerVersion, lowerKind := strings.ToLower(t.apiVersion), strings.ToLower(t.kind)
+	nearKarpenter := strings.Contains(lowerVersion, "karp") || strings.Contains(lowerVersion, "penter")
+	switch {
+	case t.kind == "":
+		if nearKarpenter {
+			return errNoKind
+		}
+	case lowerKind == "nodepool" || lowerKind == "nodeclaim":
+		kind := kindNodePool
+		if lowerKind == "nodeclaim" {
+			kind = kindNodeClaim
+		}
+		switch {
+		case !nearKarpenter && strings.Contains(group, "."): // another project's
+		case t.apiVersion == "":
+			return fmt.Errorf("apiVersion is missing: it must be %s", karpenterVersion)
+		case t.apiVersion != karpenterVersion:
+			return fmt.Errorf("apiVersion %s is not supported: it must be %s", printable(t.apiVersion), karpenterVersion)
+		case t.kind != kind:
+			return fmt.Errorf("the kind must be spelt %s", kind)
+		}
+	case namedNodeClass(t.kind):
+		if t.apiVersion == "" {
+			return errNoAPIVersion
+		}
+		if want := providerGroup(t.kind); want != "" && want != group {
+			return fmt.Errorf("apiVersion %s is wrong: the group of this kind is %s", printable(t.apiVersion), want)
+		}
+		if group == karpenterGroup || !customAPIVersion.MatchString(t.apiVersion) {
+			return fmt.Errorf("apiVersion %s is wrong: it must be the provider's group and a version", printable(t.apiVersion))
+		}
+	case strings.HasSuffix(lowerKind, "nodeclass") && nearKarpenter:
+		return errors.New("the kind must be spelt with NodeClass at its end")
+	}
+	return nil
+}
+
+var (
+	errNoKind       = errors.New("kind is missing")
+	errNoAPIVersion = errors.New("apiVersion is missing")
+)
+
+// providerGroup returns the API group of a well-known NodeClass kind.
+func providerGroup(kind string) string {
+	switch kind {
+	case "EC2NodeClass":
+		return "karpenter.k8s.aws"
+	case "AKSNodeClass":
+		return "karpenter.azure.com"
+	case "KWOKNodeClass":
+		return "karpenter.kwok.sh"
+	}
+	return ""
+}

@@ -1,0 +1,94 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// store holds the newest copy of each object of one kind.
+type store struct {
+	entries []entry
+	index   map[objectKey]int
+}
+
+type entry struct {
+	object metav1.Object
+	whole  *unstructured.Unstructured // where it is wanted
+}
+
+type objectKey struct{ namespace, name string }
+
+func (e entry) key() objectKey { return objectKey{e.object.GetNamespace(), e.object.GetName()} }
+
+func (st *store) put(e entry) error {
+	key := e.key()
+	i, seen := st.index[key]
+	if !seen || key.name == "" {
+		st.index[key] = len(st.entries)
+		st.entries = append(st.entries, e)
+		return nil
+	}
+	old := st.entries[i]
+	order := compareAge(e.object, old.object)
+	if order == 0 && !reflect.DeepEqual(e, old) {
+		if e.object.GetResourceVersion() == "" {
+			return errors.New("given twice with different contents, and neither has a resourceVersion to tell which is newer: remove one")
+		}
+		// One copy was redacted or came through another API. Either will do, but
+		// the order of the input must not decide.
+		order = bytes.Compare(e.encoded(), old.encoded())
+	}
+	if order > 0 {
+		st.entries[i] = e
+	}
+	return nil
+}
+
+func (e entry) encoded() []byte {
+	encoded, _ := json.Marshal([]any{e.object, e.whole}) // it was decoded from JSON
+	return encoded
+}
+
+func (st *store) remove(e entry) {
+	i, seen := st.index[e.key()]
+	if !seen || compareAge(e.object, st.entries[i].object) < 0 {
+		return
+	}
+	last := len(st.entries) - 1
+	st.entries[i] = st.entries[last]
+	st.index[st.entries[i].key()] = i
+	st.entries[last] = entry{}
+	st.entries = st.entries[:last]
+	delete(st.index, e.key())
+}
+
+func (st *store) whole() []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	for _, e := range st.entries {
+		if e.whole != nil {
+			objects = append(objects, e.whole)
+		}
+	}
+	return objects
+}
+
+// compareAge is positive when a is the newer of two objects with one name.
+func compareAge(a, b metav1.Object) int {
+	created := 0
+	if a.GetUID() != b.GetUID() {
+		created = a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+	}
+	return cmp.Or(created, cmp.Compare(revision(a), revision(b)), cmp.Compare(a.GetGeneration(), b.GetGeneration()))
+}
+
+func revision(object metav1.Object) uint64 {
+	n, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64) // 0 for none
+	return n
+}
