@@ -101,7 +101,7 @@ func (q *inquiry) decide() *Termination {
 	var valid []signal
 	for _, s := range q.signals {
 		switch {
-		case s.mayBeEcho && !q.precedesDeletion(s.NoticeTime):
+		case s.mayBeEcho && !q.precedesDeletion(s):
 			valid = append(valid, signal{source: fromEvent, Termination: unknown(
 				"The instance is shutting down, but that follows every deletion and nothing shows what started this one.")})
 		case q.stands(s, going):
@@ -131,9 +131,9 @@ func (q *inquiry) decide() *Termination {
 	return &t
 }
 
-// precedesDeletion reports whether a state change at the given time came from outside Karpenter.
-func (q *inquiry) precedesDeletion(at time.Time) bool {
-	at = at.Truncate(time.Second)
+// precedesDeletion reports whether a state change came from outside Karpenter.
+func (q *inquiry) precedesDeletion(s signal) bool {
+	at := s.NoticeTime.Truncate(time.Second)
 	switch {
 	case q.onInterruption:
 		return true
@@ -141,7 +141,7 @@ func (q *inquiry) precedesDeletion(at time.Time) bool {
 		return false
 	case q.deleted.IsZero():
 		// Objects prove that there has been no deletion. Events cannot.
-		return !q.eventsAlone() || len(q.Events) == 0
+		return !q.eventsAlone() || s.source == fromNotice
 	}
 	// An echo travels through the cloud's API and queue, so it cannot share the deletion's second.
 	return !at.IsZero() && !at.After(q.deleted)
@@ -179,7 +179,9 @@ func (q *inquiry) stands(s signal, going bool) bool {
 		}
 		return going && !olderThan(seen, disruptionLead)
 	case s.Cause == ScheduledChange && s.source == fromMark:
-		return !olderThan(latest(seen, s.Deadline), maintenanceLapse)
+		// Maintenance ends, and our mark must not keep itself alive for ever.
+		date := latest(seen, s.Deadline)
+		return !olderThan(date, maintenanceLapse) && (going || !date.IsZero())
 	}
 	return true
 }
