@@ -101,8 +101,9 @@ func (f *classFinder) refer(gk schema.GroupKind, keep func(*jsonscan.Scanner, it
 			printable(gk.String()), maxHeldBytes>>20)
 	}
 	f.referenced[gk] = true
+	scanner := jsonscan.New(nil) // the caller's is in use
 	for _, object := range f.release(gk) {
-		in := object.window()
+		in := object.window(scanner)
 		if err := in.step(func(s *jsonscan.Scanner) { keep(s, item{typeMeta: object.typeMeta, deleted: object.deleted, in: in}) }); err != nil {
 			return fmt.Errorf("its NodeClass: %w", err)
 		}

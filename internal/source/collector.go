@@ -47,12 +47,18 @@ type Collector struct {
 	stores  map[schema.GroupKind]*store
 	read    map[string]bool // kinds
 	classes classFinder
-	checked typeMeta // the last type that passed checkType
+	checked map[typeMeta]bool // types that passed checkType
 }
 
 // NewCollector returns a Collector for [Collector.Objects].
 func NewCollector() *Collector {
-	return &Collector{scanner: jsonscan.New(nil), stores: map[schema.GroupKind]*store{}, read: map[string]bool{}, classes: newClassFinder()}
+	return &Collector{
+		scanner: jsonscan.New(nil),
+		stores:  map[schema.GroupKind]*store{},
+		read:    map[string]bool{},
+		classes: newClassFinder(),
+		checked: map[typeMeta]bool{},
+	}
 }
 
 // NewRawCollector returns a Collector for [Collector.Raw].
@@ -156,11 +162,11 @@ var errNotObject = errors.New("this is not a Kubernetes object: the input must b
 
 func (c *Collector) take(s *jsonscan.Scanner, it item) {
 	start, gk := s.Start(), it.groupKind()
-	if it.typeMeta != c.checked {
+	if !c.checked[it.typeMeta] {
 		if s.Fail(start, checkType(it.typeMeta)); s.Err() != nil {
 			return
 		}
-		c.checked = it.typeMeta
+		c.checked[it.typeMeta] = true
 	}
 	switch first := s.Peek(); {
 	case first != '{':

@@ -25,6 +25,7 @@ type decoder struct {
 	classRef                      jsonscan.Recent[*v1.NodeClassReference]
 	gracePeriod                   jsonscan.Recent[*metav1.Duration]
 	expireAfter                   jsonscan.Recent[v1.NillableDuration]
+	claimConditions               jsonscan.Recent[[]status.Condition]
 	cpu                           jsonscan.Recent[corev1.ResourceList]
 
 	nodeAnnotations jsonscan.Recent[map[string]string]

@@ -95,7 +95,9 @@ func (d *decoder) claimStatus(s *jsonscan.Scanner, st *v1.NodeClaimStatus) {
 		case "capacity":
 			st.Capacity = d.capacity(s)
 		case "conditions":
-			st.Conditions = decodeList(s, &d.conditions, decodeCondition)
+			st.Conditions = d.claimConditions.Decode(s, func(s *jsonscan.Scanner) []status.Condition {
+				return decodeList(s, &d.conditions, decodeCondition)
+			})
 		default:
 			m.Skip()
 		}

@@ -24,7 +24,7 @@ const (
 	MaxObjectSize = 32 << 20
 	// MaxDepth bounds the nesting of one object.
 	MaxDepth = jsonscan.MaxDepth
-	// MaxAliasExpansion bounds what the aliases of one YAML document stand for.
+	// MaxAliasExpansion bounds what the aliases of one YAML file stand for.
 	MaxAliasExpansion = 16 << 20
 )
 

@@ -81,7 +81,7 @@ func (h *header) scan(s *jsonscan.Scanner, m jsonscan.Members) {
 			h.setOnce(s, key, &h.kind)
 		case key == "items" && h.hasItems:
 			s.Fail(s.Offset(), jsonscan.DuplicateKey("items"))
-		case key == "items" && (c == '[' || c == 'n' || h.isList()):
+		case key == "items" && (c == '[' || c == 'n'):
 			h.hasItems = true
 			return
 		case key == "metadata" && c == '{':

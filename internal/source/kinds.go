@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/nodedrift/nodedrift/provider"
 )
 
 const (
@@ -87,8 +89,10 @@ func checkType(t typeMeta) error {
 		if t.apiVersion == "" {
 			return errNoAPIVersion
 		}
-		if want := providerGroup(t.kind); want != "" && want != group {
-			return fmt.Errorf("apiVersion %s is wrong: the group of this kind is %s", printable(t.apiVersion), want)
+		if want, ok := wellKnownClass(t.kind); ok && want.Group != group {
+			return fmt.Errorf("apiVersion %s is wrong: the group of this kind is %s", printable(t.apiVersion), want.Group)
+		} else if ok && want.Kind != t.kind {
+			return fmt.Errorf("the kind must be spelt %s", want.Kind)
 		}
 		if group == karpenterGroup || !customAPIVersion.MatchString(t.apiVersion) {
 			return fmt.Errorf("apiVersion %s is wrong: it must be the provider's group and a version", printable(t.apiVersion))
@@ -104,15 +108,13 @@ var (
 	errNoAPIVersion = errors.New("apiVersion is missing")
 )
 
-// providerGroup returns the API group of a well-known NodeClass kind.
-func providerGroup(kind string) string {
-	switch kind {
-	case "EC2NodeClass":
-		return "karpenter.k8s.aws"
-	case "AKSNodeClass":
-		return "karpenter.azure.com"
-	case "KWOKNodeClass":
-		return "karpenter.kwok.sh"
+// wellKnownClass finds a built-in provider's NodeClass by its kind, in any case.
+// Plain "NodeClass" could be anyone's.
+func wellKnownClass(kind string) (schema.GroupKind, bool) {
+	for _, rules := range provider.Set(nil).WithBuiltin() {
+		if strings.EqualFold(rules.NodeClass.Kind, kind) && kind != kindNodeClass {
+			return rules.NodeClass, true
+		}
 	}
-	return ""
+	return schema.GroupKind{}, false
 }

@@ -151,8 +151,9 @@ func (k *walker) list(w *window, l *list, depth int) error {
 	case l.continueToken != "" && !k.paged:
 		return w.errorHere(errors.New("the list is incomplete, since metadata.continue points to a further page: save it with kubectl get, which fetches them all"))
 	}
-	for _, v := range l.untyped {
-		in := v.window()
+	for i, v := range l.untyped {
+		l.untyped[i] = saved{}
+		in := v.window(w.scanner)
 		if err := in.step(func(s *jsonscan.Scanner) {
 			var h header
 			h.scan(s, s.Object())

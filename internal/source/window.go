@@ -141,8 +141,8 @@ type saved struct {
 }
 
 // window lets a saved value be read as if from where it was found.
-func (v saved) window() *window {
-	w := newWindow(v.at.file, nil, jsonscan.New(nil))
+func (v saved) window(s *jsonscan.Scanner) *window {
+	w := newWindow(v.at.file, nil, s)
 	w.buf, w.lines, w.readErr = v.json, v.at.line-1, io.EOF
 	return w
 }

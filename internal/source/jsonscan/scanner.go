@@ -36,10 +36,11 @@ type Scanner struct {
 
 	seed     maphash.Seed
 	interned *[internSlots]string
+	runs     *[maxRuns]*run
 }
 
 // New returns a Scanner at the start of data.
-func New(data []byte) *Scanner { return &Scanner{data: data} }
+func New(data []byte) *Scanner { return &Scanner{data: data, seed: maphash.MakeSeed()} }
 
 // Reset moves to the start of new data and forgets any error.
 func (s *Scanner) Reset(data []byte) {
@@ -80,8 +81,11 @@ func (s *Scanner) Fail(offset int, err error) {
 
 // Peek returns the first byte of the next token, or 0 at the end.
 func (s *Scanner) Peek() byte {
-	if i := s.Start(); i < len(s.data) {
-		return s.data[i]
+	if s.pos < len(s.data) && s.data[s.pos] > ' ' {
+		return s.data[s.pos]
+	}
+	if s.pos = skipIndent(s.data, s.pos); s.pos < len(s.data) {
+		return s.data[s.pos]
 	}
 	return 0
 }

@@ -53,7 +53,7 @@ func (s *Scanner) intern(b []byte) string {
 		return string(b)
 	}
 	if s.interned == nil {
-		s.seed, s.interned = maphash.MakeSeed(), new([internSlots]string)
+		s.interned = new([internSlots]string)
 	}
 	slot := &s.interned[maphash.Bytes(s.seed, b)%internSlots]
 	if *slot != string(b) {
@@ -84,41 +84,6 @@ func (s *Scanner) Bool() bool {
 	}
 	s.Skip()
 	return c == 't'
-}
-
-// Strings decodes a list of symbols. An empty list is not nil.
-func (s *Scanner) Strings() []string {
-	null := s.Peek() == 'n'
-	s.scratch = s.scratch[:0]
-	for e := s.Array(); e.Next(); {
-		s.scratch = append(s.scratch, s.Symbol())
-	}
-	if null {
-		return nil
-	}
-	list := make([]string, len(s.scratch))
-	copy(list, s.scratch)
-	return list
-}
-
-// StringMap decodes an object of symbols. An empty object is not nil.
-func (s *Scanner) StringMap() map[string]string {
-	null, start := s.Peek() == 'n', s.pos
-	s.scratch = s.scratch[:0]
-	for m := s.Object(); m.advance(); {
-		s.scratch = append(s.scratch, s.intern(m.Key), s.Symbol())
-	}
-	if null {
-		return nil
-	}
-	pairs := make(map[string]string, len(s.scratch)/2)
-	for i := 0; i < len(s.scratch); i += 2 {
-		if pairs[s.scratch[i]] = s.scratch[i+1]; len(pairs) <= i/2 {
-			s.Fail(start, DuplicateKey(s.scratch[i]))
-			break
-		}
-	}
-	return pairs
 }
 
 // Untyped decodes any value as unstructured objects hold it: whole numbers are

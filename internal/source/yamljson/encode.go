@@ -16,7 +16,7 @@ type encoder struct {
 	out        []byte
 	line       int // the line that the output has reached
 	lineOffset int // the lines of the stream before the parsed text
-	expanded   int // bytes that aliases have stood for in this document
+	expanded   int // bytes that aliases have stood for
 }
 
 type member struct {

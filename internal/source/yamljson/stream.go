@@ -20,7 +20,7 @@ import (
 type Limits struct {
 	Size           int // bytes that must be parsed at once
 	Depth          int // levels of nesting
-	AliasExpansion int // bytes that a document's aliases expand to
+	AliasExpansion int // bytes that the stream's aliases expand to
 	Batch          int // bytes of a List's items to gather before converting them
 }
 
@@ -77,7 +77,7 @@ type converter struct {
 const itemsLine = "items:\n"
 
 func (c *converter) startDocument(line int) {
-	c.text, c.lineOffset, c.expanded = c.text[:0], line-1, 0
+	c.text, c.lineOffset = c.text[:0], line-1
 	c.inItems, c.whole, c.cutErr, c.written = false, false, nil, nil
 }
 

@@ -1,0 +1,87 @@
+package source_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/source"
+)
+
+func fleetJSON(t testing.TB, o fleet.Options) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	if err := fleet.Write(&out, o); err != nil {
+		t.Fatal(err)
+	}
+	return out.Bytes()
+}
+
+func toYAML(t testing.TB, data []byte) []byte {
+	t.Helper()
+	converted, err := yaml.JSONToYAML(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return converted
+}
+
+func BenchmarkLoad(b *testing.B) {
+	compact := func(t testing.TB, data []byte) []byte {
+		var out bytes.Buffer
+		if err := json.Compact(&out, data); err != nil {
+			t.Fatal(err)
+		}
+		return out.Bytes()
+	}
+	for _, bc := range []struct {
+		name    string
+		options fleet.Options
+		convert func(testing.TB, []byte) []byte
+	}{
+		{"claims=1000", fleet.Options{Claims: 1000}, nil},
+		{"claims=10000", fleet.Options{Claims: 10000}, nil},
+		{"claims=10000,varied", fleet.Options{Claims: 10000, Varied: true}, nil},
+		{"claims=10000,varied,compact", fleet.Options{Claims: 10000, Varied: true}, compact},
+		{"claims=1000,pods=30000", fleet.Options{Claims: 1000, PodsPerNode: 30, Varied: true}, nil},
+		{"claims=1000,yaml", fleet.Options{Claims: 1000, Varied: true}, toYAML},
+	} {
+		b.Run(bc.name, func(b *testing.B) {
+			data := fleetJSON(b, bc.options)
+			if bc.convert != nil {
+				data = bc.convert(b, data)
+			}
+			b.SetBytes(int64(len(data)))
+			b.ReportAllocs()
+			for b.Loop() {
+				objects, err := source.Load([]string{"-"}, bytes.NewReader(data))
+				if err != nil || len(objects.NodeClaims) != bc.options.Claims {
+					b.Fatal("not every claim was read: ", err)
+				}
+			}
+		})
+	}
+}
+
+// BenchmarkJSONTextTokens is the floor for a decoder built on jsontext, which is
+// what having a scanner of our own must beat.
+func BenchmarkJSONTextTokens(b *testing.B) {
+	data := fleetJSON(b, fleet.Options{Claims: 10000, Varied: true})
+	b.SetBytes(int64(len(data)))
+	for b.Loop() {
+		d := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
+		for {
+			if _, err := d.ReadToken(); errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+}

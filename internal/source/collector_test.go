@@ -1,0 +1,172 @@
+package source_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodedrift/nodedrift/internal/source"
+)
+
+func object(apiVersion, kind, name, metadata, rest string) string {
+	if metadata != "" {
+		metadata = "," + metadata
+	}
+	if rest != "" {
+		rest = "," + rest
+	}
+	return fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q%s}%s}`, apiVersion, kind, name, metadata, rest)
+}
+
+func pod(name, metadata string) string { return object("v1", "Pod", name, metadata, "") }
+
+func poolOf(group, kind string) string {
+	return object("karpenter.sh/v1", "NodePool", "web", "",
+		fmt.Sprintf(`"spec":{"template":{"spec":{"nodeClassRef":{"group":%q,"kind":%q,"name":"default"}}}}`, group, kind))
+}
+
+func names[T metav1.Object](objects []T) []string {
+	all := []string{}
+	for _, o := range objects {
+		all = append(all, o.GetName())
+	}
+	return all
+}
+
+func TestTheNewerCopyWinsInEitherOrder(t *testing.T) {
+	for why, copies := range map[string][2]string{
+		"versions are numbers": {`"uid":"a","resourceVersion":"9","generation":5`, `"uid":"a","resourceVersion":"10"`},
+		"then generations":     {`"resourceVersion":"9","generation":1`, `"resourceVersion":"9","generation":2`},
+		"recreated": {
+			`"uid":"a","resourceVersion":"90","creationTimestamp":"2026-01-01T00:00:00Z"`,
+			`"uid":"b","resourceVersion":"10","creationTimestamp":"2026-02-01T00:00:00Z"`,
+		},
+		"a tie is settled by content": {`"resourceVersion":"9","labels":{"a":"1"}`, `"resourceVersion":"9","labels":{"a":"2"}`},
+	} {
+		t.Run(why, func(t *testing.T) {
+			older, newer := pod("a", copies[0]), pod("a", copies[1])
+			expectSame(t, mustLoad(t, older+newer), mustLoad(t, newer))
+			expectSame(t, mustLoad(t, newer+older), mustLoad(t, newer))
+		})
+	}
+	NewWithT(t).Expect(mustLoad(t, pod("a", `"namespace":"x"`)+pod("a", `"namespace":"y"`)).Pods).To(HaveLen(2))
+}
+
+func TestReadButEmptyIsNotAbsent(t *testing.T) {
+	g := NewWithT(t)
+	expectSame(t, mustLoad(t, `{"apiVersion":"v1","items":[],"kind":"List"}`), &source.Objects{})
+	expectSame(t, mustLoad(t, `{"apiVersion":"longhorn.io/v1","items":[],"kind":"NodeList"}`), &source.Objects{})
+
+	o := mustLoad(t, `{"kind":"PodList","apiVersion":"v1","items":null}{"apiVersion":"a.io/v1","items":[],"kind":"ANodeClassList"}`+
+		object("v1", "ConfigMap", "other", "", "")+object("v1", "Event", "e", "", `"involvedObject":{"kind":"Pod"}`))
+	for _, list := range []any{o.Pods, o.NodeClasses, o.ConfigMaps, o.Events} {
+		g.Expect(list).To(And(Not(BeNil()), BeEmpty()))
+	}
+	g.Expect(o.Nodes).To(BeNil())
+
+	c := source.NewCollector()
+	c.MarkRead("Node")
+	g.Expect(c.Objects().Nodes).To(And(Not(BeNil()), BeEmpty()))
+}
+
+func TestDumpOfFormat1(t *testing.T) {
+	g := NewWithT(t)
+	o, err := source.Load([]string{"testdata/dump-format-1.json"}, nil)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(names(o.NodePools)).To(Equal([]string{"web"}))
+	g.Expect(o.Pods).To(And(Not(BeNil()), BeEmpty()))
+	g.Expect(o.Events).To(BeNil())
+
+	header, err := json.Marshal(source.DumpHeader{Format: source.DumpFormat, Kinds: []string{"Event"}})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(mustLoad(t, `{"nodedrift":`+string(header)+`,"apiVersion":"v1","kind":"List","items":[]}`).Events).NotTo(BeNil())
+}
+
+func TestEmptyMapsAndUnknownFieldsOfAPoolSurvive(t *testing.T) {
+	g := NewWithT(t)
+	o := mustLoad(t, "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata: {name: web}\nspec:\n  novel: 3\n  template:\n    metadata: {labels: {}}\n    spec: {taints: []}")
+	g.Expect(o.NodePools[0].Spec.Template.Labels).NotTo(BeNil())
+	g.Expect(o.NodePools[0].Spec.Template.Spec.Taints).NotTo(BeNil())
+	g.Expect(o.NodePools[0].Spec.Template.Spec.StartupTaints).To(BeNil())
+	g.Expect(o.RawNodePools[0].Object["spec"]).To(HaveKeyWithValue("novel", int64(3)))
+}
+
+func TestNodeClassOfAnyKindIsFoundByReference(t *testing.T) {
+	g := NewWithT(t)
+	class, pool := object("example.com/v1", "Template", "default", "", ""), poolOf("example.com", "Template")
+	namesake := object("example.org/v1", "Template", "other", "", "")
+	bulk := strings.Repeat(object("example.org/v1", "Report", "r", "", `"text":"`+strings.Repeat("x", 100<<10)+`"`), 100)
+	for _, input := range []string{class + namesake + pool, pool + namesake + class, class + bulk + pool} {
+		g.Expect(names(mustLoad(t, input).NodeClasses)).To(Equal([]string{"default"}))
+	}
+	g.Expect(mustLoad(t, class).NodeClasses).To(BeNil())
+
+	_, err := load(bulk + poolOf("example.org", "Report"))
+	g.Expect(err).To(MatchError(ContainSubstring("put the NodePools first")))
+}
+
+func TestFiltersAndBothEventAPIs(t *testing.T) {
+	g := NewWithT(t)
+	input := object("events.k8s.io/v1", "Event", "new", `"resourceVersion":"2"`, `"regarding":{"kind":"NodeClaim","name":"c"},"note":"later","deprecatedCount":3`) +
+		object("v1", "Event", "new", `"resourceVersion":"1"`, `"involvedObject":{"kind":"NodeClaim"},"message":"earlier"`) +
+		object("v1", "Event", "evicted", "", `"involvedObject":{"kind":"Pod"},"reason":"Evicted"`) +
+		object("v1", "Event", "pulled", "", `"involvedObject":{"kind":"Pod"},"reason":"Pulled"`) +
+		object("v1", "ConfigMap", "ours", `"labels":{"nodedrift.io/snapshot":""}`, `"data":{"a":"b"}`) +
+		object("v1", "ConfigMap", "theirs", `"labels":{"a":"b"}`, "") +
+		object("v1", "Pod", "p", "", `"spec":{"priority":5}`)
+
+	o := mustLoad(t, input)
+	g.Expect(names(o.Events)).To(Equal([]string{"new", "evicted"}))
+	g.Expect(o.Events[0]).To(And(HaveField("Message", "later"), HaveField("InvolvedObject.Name", "c"), HaveField("Count", int32(3))))
+	g.Expect(o.ConfigMaps).To(ConsistOf(HaveField("Data", map[string]string{"a": "b"})))
+
+	raw, err := source.LoadRaw([]string{"-"}, strings.NewReader(input))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(raw.Kinds).To(Equal([]string{"ConfigMap", "Event", "Pod"}))
+	g.Expect(names(raw.Objects)).To(Equal([]string{"ours", "evicted", "new", "p"}))
+	g.Expect(raw.Objects[3].Object["spec"]).To(Equal(map[string]any{"priority": int64(5)}))
+}
+
+func TestRawItemsOfATypedListGetTheirType(t *testing.T) {
+	g := NewWithT(t)
+	c := source.NewRawCollector()
+	_, _, err := c.Read("pods", strings.NewReader(`{"kind":"PodList","apiVersion":"v1","items":[{"metadata":{"name":"a"}}]}`))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(c.Raw().Objects).To(Equal([]*unstructured.Unstructured{
+		{Object: map[string]any{"apiVersion": "v1", "kind": "Pod", "metadata": map[string]any{"name": "a"}}},
+	}))
+}
+
+func TestPagesAndWatchEvents(t *testing.T) {
+	g := NewWithT(t)
+	c := source.NewCollector()
+	read := func(input string) []string {
+		token, version, err := c.Read("pods", strings.NewReader(input))
+		g.Expect(err).NotTo(HaveOccurred())
+		return []string{token, version}
+	}
+	event := func(eventType, name, version string) string {
+		return fmt.Sprintf(`{"type":%q,"object":%s}`, eventType, pod(name, `"resourceVersion":"`+version+`"`))
+	}
+	g.Expect(read(`{"kind":"PodList","apiVersion":"v1","metadata":{"resourceVersion":"5","continue":"next"},"items":[{"metadata":{"name":"a"}}]}`)).
+		To(Equal([]string{"next", "5"}))
+	g.Expect(read(`{"apiVersion":"v1","items":[` + pod("b", "") + `],"kind":"PodList","metadata":{"continue":"","resourceVersion":"5"}}`)).
+		To(Equal([]string{"", "5"}))
+	before := c.Objects()
+
+	g.Expect(read(event("ADDED", "c", "6") + event("DELETED", "a", "7") + event("MODIFIED", "c", "8"))).To(Equal([]string{"", "8"}))
+	read(event("DELETED", "c", "4"))
+	g.Expect(read(event("BOOKMARK", "", "9"))).To(Equal([]string{"", "9"}))
+	g.Expect(names(c.Objects().Pods)).To(ConsistOf("b", "c"))
+	read(event("DELETED", "b", "10") + event("DELETED", "c", "11"))
+	g.Expect(c.Objects().Pods).To(BeEmpty())
+	g.Expect(names(before.Pods)).To(Equal([]string{"a", "b"}))
+
+	_, _, err := c.Read("pods", strings.NewReader(`{"type":"ERROR","object":{"kind":"Status","message":"too old resource version"}}`))
+	g.Expect(err).To(MatchError(ContainSubstring("too old resource version")))
+}
