@@ -18,6 +18,7 @@ import (
 func AWS() *Rules {
 	return &Rules{
 		NodeClass:        schema.GroupKind{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"},
+		APIVersions:      []string{"v1"},
 		ProviderIDScheme: "aws",
 		HashAnnotation:   "karpenter.k8s.aws/ec2nodeclass-hash",
 		Spec:             awsSpec(),

@@ -16,6 +16,7 @@ func Azure() *Rules {
 	oldFamily := text("imageFamily").or("Ubuntu2204")
 	return &Rules{
 		NodeClass:        schema.GroupKind{Group: "karpenter.azure.com", Kind: "AKSNodeClass"},
+		APIVersions:      []string{"v1alpha2", "v1beta1"},
 		ProviderIDScheme: "azure",
 		HashAnnotation:   "karpenter.azure.com/aksnodeclass-hash",
 		Spec:             azureSpec(),

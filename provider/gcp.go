@@ -16,6 +16,7 @@ import (
 func GCP() *Rules {
 	return &Rules{
 		NodeClass:        schema.GroupKind{Group: "karpenter.k8s.gcp", Kind: "GCENodeClass"},
+		APIVersions:      []string{"v1alpha1"},
 		ProviderIDScheme: "gce",
 		HashAnnotation:   "karpenter.k8s.gcp/gcenodeclass-hash",
 		NeverRestamps:    true,

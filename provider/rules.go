@@ -14,6 +14,8 @@ import (
 type Rules struct {
 	// NodeClass is the group and kind of the provider's NodeClass.
 	NodeClass schema.GroupKind
+	// APIVersions are the versions of that kind that Spec describes. When empty, any is accepted.
+	APIVersions []string
 	// ProviderIDScheme is what precedes "://" in a node's provider ID.
 	ProviderIDScheme string
 

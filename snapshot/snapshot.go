@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -132,7 +133,7 @@ func emptyNotNil[T any](list []T) bool { return list != nil && len(list) == 0 }
 func ClassObject(class *unstructured.Unstructured, providers provider.Set) Object {
 	rules, annotations := providers.For(class.GroupVersionKind().GroupKind()), class.GetAnnotations()
 	o := Object{APIVersion: class.GetAPIVersion(), Kind: class.GetKind(), Name: class.GetName()}
-	if key := rules.HashKey(annotations); key != "" {
+	if key := cmp.Or(rules.HashAnnotation, rules.HashKey(annotations)); key != "" {
 		o.HashAnnotation, o.Hash, o.HashVersion = key, annotations[key], annotations[key+"-version"]
 	}
 	o.Spec, _ = clone(class.Object["spec"]).(map[string]any)

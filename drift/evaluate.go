@@ -1,0 +1,167 @@
+package drift
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/awslabs/operatorpkg/status"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+// Input is one NodePool with any number of its claims. Use keyed fields.
+type Input struct {
+	// NodePool is nil when the claims name a pool that is not at hand.
+	NodePool *v1.NodePool
+	// NodeClass is the class that the pool refers to, or nil when it is not at hand.
+	NodeClass  *unstructured.Unstructured
+	NodeClaims []*v1.NodeClaim
+
+	// RawNodePool is optional: the pool as the API server sent it. It shows template fields of a
+	// newer Karpenter, which the typed pool has lost.
+	RawNodePool *unstructured.Unstructured
+	// Nodes is optional, and keyed by name. Azure's Kubernetes version is read from it.
+	Nodes map[string]*corev1.Node
+	// Snapshots is optional. Without it only snapshots kept on the claims themselves are found.
+	Snapshots *snapshot.Index
+	// Now tells a loop from a claim that is only seconds old.
+	Now time.Time
+
+	Providers provider.Set
+	// ShowSensitive puts the text of userData and its kin in changes, where it is known.
+	ShowSensitive bool
+}
+
+// Result holds one verdict for each of the input's claims, in their order.
+type Result struct {
+	Verdicts []Verdict
+	// Loop is nil unless the pool's replacements drift too.
+	Loop     *Loop
+	Warnings []Warning
+}
+
+// Evaluate judges claims as Karpenter does, or will once it has seen the pool's current spec.
+// It never modifies its input. Work that depends only on the pool is done once for each call, so
+// pass all of a pool's claims together.
+func Evaluate(in Input) Result {
+	e := newEvaluator(in)
+	verdicts := make([]Verdict, len(in.NodeClaims))
+	var loops loopFinder
+	for i, claim := range in.NodeClaims {
+		c := e.causes(claim)
+		verdicts[i] = e.verdict(claim, &c)
+		if verdicts[i].State == Drifted && in.NodePool != nil {
+			loops.consider(e, claim, &c)
+		}
+	}
+	return Result{Verdicts: verdicts, Loop: loops.result(in, verdicts), Warnings: e.sortedWarnings()}
+}
+
+// causes is the evidence on one claim.
+type causes struct {
+	launched, marked *status.Condition // True conditions, or nil
+	pool, class      bool              // the hash differs
+	requirements     []*provider.Requirement
+	mismatches       []mismatch
+	doubt            string
+}
+
+type mismatch struct {
+	check *provider.Check
+	provider.Mismatch
+}
+
+// reason follows Karpenter's order of precedence.
+func (c *causes) reason() string {
+	switch {
+	case c.pool:
+		return ReasonNodePool
+	case len(c.requirements) > 0:
+		return ReasonRequirements
+	case c.class:
+		return ReasonNodeClass
+	case len(c.mismatches) > 0:
+		return c.mismatches[0].check.Reason
+	}
+	return ""
+}
+
+func (c *causes) suspect(doubt string) {
+	if c.doubt == "" {
+		c.doubt = doubt
+	}
+}
+
+func (e *evaluator) causes(claim *v1.NodeClaim) causes {
+	c := causes{launched: trueCondition(claim, v1.ConditionTypeLaunched), marked: trueCondition(claim, v1.ConditionTypeDrifted)}
+	if e.NodePool == nil {
+		// Karpenter never judges a claim that belongs to no pool.
+		if name := claim.Labels[v1.NodePoolLabelKey]; name != "" {
+			c.doubt = fmt.Sprintf("NodePool %s is not in the input. Include it, or wait for its claims to go if it was deleted.", name)
+		}
+		return c
+	}
+	c.pool, c.doubt = e.poolDiffers(claim)
+	if c.launched == nil {
+		return c // Its labels and class hash are yet to be filled in.
+	}
+
+	c.suspect(e.requirementsDoubt)
+	c.requirements = failing(e.requirements, claim)
+
+	var doubt string
+	c.class, doubt = e.classDiffers(claim)
+	c.suspect(doubt)
+	for _, t := range e.tests {
+		var node *corev1.Node
+		if t.check.NeedsNode {
+			node = e.Nodes[claim.Status.NodeName]
+		}
+		if m, drifted := t.test(claim, node); drifted {
+			c.mismatches = append(c.mismatches, mismatch{t.check, m})
+		}
+	}
+	return c
+}
+
+func failing(requirements []provider.Requirement, claim *v1.NodeClaim) []*provider.Requirement {
+	var out []*provider.Requirement
+	for i := range requirements {
+		if !requirements[i].Allows(claim.Labels) {
+			out = append(out, &requirements[i])
+		}
+	}
+	return out
+}
+
+func (e *evaluator) verdict(claim *v1.NodeClaim, c *causes) Verdict {
+	v := Verdict{State: Drifted, Reason: c.reason(), Changes: []Change{}}
+	switch {
+	case c.marked != nil:
+		v.Reason, v.Confirmed, v.Since = c.marked.Reason, true, c.marked.LastTransitionTime.UTC()
+	case v.Reason != "":
+	case c.doubt != "":
+		v.State, v.Message = Unknown, c.doubt
+		return v
+	default:
+		v.State = Current
+		return v
+	}
+	e.explain(claim, c, &v)
+	return v
+}
+
+func trueCondition(claim *v1.NodeClaim, conditionType string) *status.Condition {
+	conditions := claim.GetConditions()
+	for i := range conditions {
+		if conditions[i].Type == conditionType && conditions[i].Status == metav1.ConditionTrue {
+			return &conditions[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package drift
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+// evaluator holds what all of a pool's claims are compared with.
+type evaluator struct {
+	Input
+	rules *provider.Rules
+
+	poolName, className string // as "Kind/name"
+	pool, class         stamp
+	// needsProof is set while the template has fields that our hash leaves out and Karpenter's
+	// annotation is not yet there to check it by.
+	needsProof bool
+
+	requirements      []provider.Requirement
+	requirementsDoubt string
+	tests             []classTest
+
+	history
+	warnings map[Warning]struct{}
+}
+
+// stamp is the hash that current claims carry.
+type stamp struct {
+	key, versionKey string
+	hash, version   string
+	// fromSpec says that hash is ours, not copied from an annotation.
+	fromSpec bool
+	doubt    string
+}
+
+type classTest struct {
+	check *provider.Check
+	test  provider.Test
+}
+
+const noObservedGeneration = "its conditions have no observedGeneration, so an edit may go unseen until Karpenter updates its hash annotation"
+
+func newEvaluator(in Input) *evaluator {
+	e := &evaluator{Input: in, warnings: map[Warning]struct{}{}}
+	if e.Snapshots == nil {
+		e.Snapshots = snapshot.NewIndex(nil)
+	}
+	if in.NodePool == nil {
+		return e
+	}
+	ref := cmp.Or(in.NodePool.Spec.Template.Spec.NodeClassRef, &v1.NodeClassReference{})
+	e.rules = in.Providers.For(ref.GroupKind())
+	e.poolName, e.className = "NodePool/"+in.NodePool.Name, ref.Kind+"/"+ref.Name
+
+	var err error
+	if e.requirements, err = e.rules.Requirements(in.NodePool.Spec.Template.Spec.Requirements); err != nil {
+		e.requirementsDoubt = fmt.Sprintf("NodePool %s has a %v. Correct it, or upgrade nodedrift.", in.NodePool.Name, err)
+	}
+	e.stampPool()
+	e.stampClass()
+	return e
+}
+
+func (e *evaluator) stampPool() {
+	pool := e.NodePool
+	annotated := stamp{
+		hash: pool.Annotations[v1.NodePoolHashAnnotationKey], version: pool.Annotations[v1.NodePoolHashVersionAnnotationKey],
+	}
+	e.pool = stamp{hash: pool.Hash(), version: v1.NodePoolHashVersion, fromSpec: true}
+	observation := provider.PoolObservation(pool)
+	if observation == provider.Unstamped {
+		e.warn(e.poolName, noObservedGeneration)
+	}
+
+	switch {
+	case annotated.version != "" && annotated.version != e.pool.version:
+		e.pool = annotated
+		if observation == provider.Pending {
+			e.pool.doubt = fmt.Sprintf("NodePool %s has an edit that Karpenter has not reconciled, and nodedrift cannot compute hash version %s. "+
+				"Try again in a moment, or upgrade nodedrift.", pool.Name, annotated.version)
+		} else {
+			e.warn(e.poolName, fmt.Sprintf("nodedrift cannot compute hash version %s, so hash annotations were compared as they stand", annotated.version))
+		}
+	case observation == provider.Pending:
+		e.needsProof = e.hasUnknownTemplateFields()
+	case annotated.hash == "" || annotated.hash == e.pool.hash:
+	case observation == provider.Observed:
+		e.pool.doubt = fmt.Sprintf("Karpenter hashed NodePool %s as %s and nodedrift as %s, so this Karpenter is not understood. "+
+			"If that lasts more than a moment, upgrade nodedrift.", pool.Name, annotated.hash, e.pool.hash)
+	case e.reconstruction(annotated.hash) == nil:
+		// Had an older template hashed to the annotation, the annotation would be proved stale.
+		e.pool = annotated
+	}
+}
+
+func (e *evaluator) hasUnknownTemplateFields() bool {
+	if e.RawNodePool == nil {
+		return false
+	}
+	typed := snapshot.PoolObject(e.NodePool)
+	raw := typed
+	raw.Spec, _ = e.RawNodePool.Object["spec"].(map[string]any)
+	return slices.ContainsFunc(snapshot.Diff(typed, raw, snapshot.Options{}), func(c snapshot.Change) bool {
+		return c.Effect == provider.EffectUnknown && strings.HasPrefix(c.Path, "spec.template.")
+	})
+}
+
+func (e *evaluator) stampClass() {
+	class := e.NodeClass
+	if class == nil {
+		if len(e.NodeClaims) > 0 {
+			e.warn(e.className, "it is not in the input, so drift from it is known only where Karpenter has marked it")
+		}
+		return
+	}
+	annotations := class.GetAnnotations()
+	if key := e.rules.HashKey(annotations); key != "" {
+		e.class = stamp{key: key, versionKey: key + "-version", hash: annotations[key], version: annotations[key+"-version"]}
+	}
+	switch provider.ClassObservation(class) {
+	case provider.Pending:
+		// Its status describes the old spec, so it proves nothing either.
+		e.class.doubt = fmt.Sprintf("%s %s has an edit that Karpenter has not observed: its Ready condition is not True or False at generation %d. "+
+			"Try again in a moment, and check that Karpenter is running.", class.GetKind(), class.GetName(), class.GetGeneration())
+		return
+	case provider.Unstamped:
+		if e.class.key != "" {
+			e.warn(e.className, noObservedGeneration)
+		}
+	}
+	for i := range e.rules.Checks {
+		check := &e.rules.Checks[i]
+		if check.Prove == nil {
+			continue
+		}
+		if check.NeedsNode && e.Nodes == nil {
+			e.warn(e.className, "without Nodes, "+check.Reason+" is known only where Karpenter has marked it")
+		}
+		if test := check.Prove(class); test != nil {
+			e.tests = append(e.tests, classTest{check, test})
+		}
+	}
+}
+
+func poolStamp(claim *v1.NodeClaim) (hash, version string) {
+	return claim.Annotations[v1.NodePoolHashAnnotationKey], claim.Annotations[v1.NodePoolHashVersionAnnotationKey]
+}
+
+func (e *evaluator) poolDiffers(claim *v1.NodeClaim) (differs bool, doubt string) {
+	hash, version := poolStamp(claim)
+	switch {
+	case hash == "" || version == "" || e.pool.hash == "":
+		return false, ""
+	case version != e.pool.version:
+		return false, versionDoubt(e.poolName, version, e.pool.version)
+	case e.pool.doubt != "":
+		return false, e.pool.doubt
+	case e.needsProof && (hash == e.pool.hash || e.reconstruction(hash) == nil):
+		return false, fmt.Sprintf("NodePool %s has an edit that Karpenter has not reconciled, and template fields that nodedrift does not know. "+
+			"Try again in a moment, or upgrade nodedrift.", e.NodePool.Name)
+	}
+	return hash != e.pool.hash, ""
+}
+
+func (e *evaluator) classDiffers(claim *v1.NodeClaim) (differs bool, doubt string) {
+	if e.NodeClass == nil {
+		if e.rules.HashKey(claim.Annotations) == "" {
+			return false, ""
+		}
+		return false, e.className + " is not in the input, so its hash cannot be compared. Include it, or allow listing it."
+	}
+	hash, version := claim.Annotations[e.class.key], claim.Annotations[e.class.versionKey]
+	switch {
+	case hash == "" || version == "" || e.class.hash == "" || e.class.version == "":
+	case version == e.class.version:
+		differs = hash != e.class.hash
+	case e.rules.NeverRestamps:
+		e.warn(e.className, "some claims have an older hash version, which this provider never updates, so no edit of a hashed field drifts them")
+	default:
+		return false, versionDoubt(e.className, version, e.class.version)
+	}
+	return differs, e.class.doubt
+}
+
+func versionDoubt(object, claimVersion, version string) string {
+	return fmt.Sprintf("The claim has hash version %s and %s has %s, so their hashes cannot be compared. "+
+		"Karpenter restamps claims after an upgrade: wait for that.", claimVersion, object, version)
+}
+
+func (e *evaluator) warn(object, message string) { e.warnings[Warning{object, message}] = struct{}{} }
+
+func (e *evaluator) sortedWarnings() []Warning {
+	return slices.SortedFunc(maps.Keys(e.warnings), func(a, b Warning) int {
+		return cmp.Or(cmp.Compare(a.Object, b.Object), cmp.Compare(a.Message, b.Message))
+	})
+}
+
+func (e *evaluator) diff(from, to snapshot.Object) []snapshot.Change {
+	return snapshot.Diff(from, to, snapshot.Options{Providers: e.Providers, Sensitive: e.ShowSensitive})
+}

@@ -1,0 +1,217 @@
+package drift
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+const requirementsPath = "spec.template.spec.requirements"
+
+// explanation gathers every cause of one claim's drift into its verdict.
+type explanation struct {
+	*evaluator
+	claim   *v1.NodeClaim
+	launch  *launch
+	taken   snapshot.Taken
+	verdict *Verdict
+}
+
+func (e *evaluator) explain(claim *v1.NodeClaim, c *causes, v *Verdict) {
+	x := explanation{evaluator: e, claim: claim, verdict: v}
+	if e.NodePool == nil {
+		v.Origin, v.Partial, v.Message = OriginUnknown, true, c.doubt
+		return
+	}
+	x.launch, x.taken = e.launchOf(claim)
+	if c.pool {
+		x.template()
+	}
+	for _, r := range c.requirements {
+		x.add(requirementOrigin(r, claim), requirementChange(e.poolName, r, claim))
+	}
+	if c.class {
+		x.classHash()
+	}
+	explained := v.Reason == ReasonNodePool && c.pool || v.Reason == ReasonRequirements && len(c.requirements) > 0 ||
+		v.Reason == ReasonNodeClass && c.class
+	for _, m := range c.mismatches {
+		x.resolved(m.check, Change{Object: e.className, Path: m.Path, From: orAbsent(m.Has), To: orAbsent(m.Wants), Basis: BasisObserved, Message: m.Sentence})
+		explained = explained || names(m.check, v.Reason)
+	}
+	if !explained {
+		x.unseen(c.doubt)
+	}
+	v.Origin = cmp.Or(v.Origin, OriginUnknown)
+}
+
+func (x *explanation) add(origin Origin, changes ...Change) {
+	x.verdict.Origin = cmp.Or(x.verdict.Origin, origin)
+	x.verdict.Changes = append(x.verdict.Changes, changes...)
+}
+
+func (x *explanation) say(sentence string) {
+	x.verdict.Message = strings.TrimSpace(x.verdict.Message + " " + sentence)
+}
+
+func (x *explanation) template() {
+	changes, complete := x.templateChanges(x.claim, x.launch)
+	x.add(OriginNodePool, changes...)
+	if !complete || len(changes) == 0 {
+		x.verdict.Partial = true
+		x.say("The old template could not be proved by its hash: only what the claim itself shows is listed, and there may be more.")
+	}
+}
+
+func requirementChange(pool string, r *provider.Requirement, claim *v1.NodeClaim) Change {
+	c := Change{Object: pool, Path: requirementsPath + "[" + r.Key + "]", To: r.Text, Basis: BasisObserved, Message: "the label is absent from the node"}
+	if value, present := r.Value(claim.Labels); present {
+		c.From, c.Message = value, "the node's label does not meet the requirement"
+	}
+	return c
+}
+
+// requirementOrigin allows for a lapsed reservation, which relabels a node that nobody touched.
+func requirementOrigin(r *provider.Requirement, claim *v1.NodeClaim) Origin {
+	if relabelled(r.Key) && failsOwnSpec(new(provider.Rules), claim, r.Key) {
+		return OriginCloud
+	}
+	return OriginNodePool
+}
+
+func (x *explanation) classHash() {
+	if x.launch == nil || !x.launch.sameClassKind {
+		x.add(OriginNodeClass)
+		x.verdict.Partial = true
+		x.say(fmt.Sprintf("The hash of %s went from %s to %s. Naming the fields takes a snapshot, which nodedrift's controller stores at launch.",
+			x.className, x.claim.Annotations[x.class.key], x.class.hash))
+		return
+	}
+	hashed := changesOf(x.className, BasisSnapshot, x.launch.classChanges, provider.EffectDrift)
+	unknown := changesOf(x.className, BasisSnapshot, x.launch.classChanges, provider.EffectUnknown)
+	for i := range unknown {
+		unknown[i].Message = "nodedrift does not know whether this field is hashed"
+	}
+	if len(hashed)+len(unknown) == 0 {
+		x.add(OriginUnknown)
+		x.say(fmt.Sprintf("The hash of %s moved without a change to its spec. "+
+			"A candidate is the cluster CA, which the AWS provider hashes too; another is an upgrade of Karpenter.", x.className))
+		return
+	}
+	x.add(OriginNodeClass, slices.Concat(hashed, unknown)...)
+}
+
+// resolved explains drift from what the class resolves to, and says whether an edit caused it.
+func (x *explanation) resolved(check *provider.Check, seen ...Change) {
+	var edits []Change
+	if x.launch != nil && x.launch.sameClassKind {
+		edits = changesOf(x.className, BasisSnapshot, under(x.launch.classChanges, check.Selector), provider.EffectSelector)
+	}
+	spec, _ := x.NodeClass.Object["spec"].(map[string]any)
+	origin := OriginUnknown
+	switch {
+	case len(edits) > 0:
+		origin = OriginNodeClass
+	case check.Selector == "", x.launch != nil && x.launch.sameClassKind && x.taken.AtLaunch, x.classUneditedSinceLaunch():
+		origin = OriginCloud
+	case check.Pinned(spec) && len(seen) > 0:
+		origin = OriginNodeClass
+	}
+	x.add(origin, edits...)
+	x.add(origin, seen...)
+}
+
+func (x *explanation) classUneditedSinceLaunch() bool {
+	if x.claim.Spec.NodeClassRef == nil || x.claim.Spec.NodeClassRef.Name != x.NodeClass.GetName() {
+		return false
+	}
+	generation, launched := x.NodeClass.GetGeneration(), x.claim.CreationTimestamp
+	if created := x.NodeClass.GetCreationTimestamp(); generation == 1 && !launched.Before(&created) {
+		return true
+	}
+	// Karpenter resets this condition at every edit of the pool or its class.
+	for _, c := range x.NodePool.GetConditions() {
+		if c.Type == v1.ConditionTypeNodeRegistrationHealthy && c.Status == metav1.ConditionTrue {
+			return x.NodePool.Status.NodeClassObservedGeneration == generation && c.LastTransitionTime.Before(&launched)
+		}
+	}
+	return false
+}
+
+// unseen passes on a reason of Karpenter's that the objects do not bear out.
+func (x *explanation) unseen(doubt string) {
+	reason := x.verdict.Reason
+	x.verdict.Partial = true
+	check := x.check(reason)
+	switch {
+	case reason == ReasonNodePool || reason == ReasonRequirements:
+		x.add(OriginNodePool)
+		x.say(cmp.Or(doubt, "The NodePool no longer differs in that way. If it was reverted, Karpenter is about to clear the mark."))
+	case reason == ReasonNodeClass:
+		x.add(OriginNodeClass)
+		x.say(cmp.Or(doubt, "The hash annotations show no difference. If the NodeClass was reverted, Karpenter is about to clear the mark."))
+	case reason == reasonInstanceType:
+		x.add(OriginCloud)
+		x.say("The cloud no longer offers this instance type in this zone and capacity type. Its catalogue is not visible in Kubernetes.")
+	case check != nil && x.NodeClass != nil:
+		x.resolved(check, x.resolvedChanges(check)...)
+		if check.Unseen != nil {
+			x.say(check.Unseen(x.NodeClass, x.claim))
+		}
+	default:
+		x.say(cmp.Or(doubt, "Karpenter gave this reason, and the objects show nothing more about it."))
+	}
+}
+
+// resolvedChanges compares the ids that the class resolves to with those in the snapshot.
+func (x *explanation) resolvedChanges(check *provider.Check) []Change {
+	if x.launch == nil || !x.launch.sameClassKind {
+		return nil
+	}
+	status, _ := x.NodeClass.Object["status"].(map[string]any)
+	before, after := ids(x.launch.NodeClass.Resolved[check.Resolved]), ids(status[check.Resolved])
+	if before == after {
+		return nil
+	}
+	return []Change{{Object: x.className, Path: "status." + check.Resolved, From: orAbsent(before), To: orAbsent(after), Basis: BasisSnapshot}}
+}
+
+func ids(list any) string {
+	elements, _ := list.([]any)
+	var out []string
+	for _, element := range elements {
+		members, _ := element.(map[string]any)
+		if id, ok := members["id"].(string); ok {
+			out = append(out, id)
+		}
+	}
+	slices.Sort(out)
+	return strings.Join(out, ", ")
+}
+
+func (e *evaluator) check(reason string) *provider.Check {
+	for i := range e.rules.Checks {
+		if names(&e.rules.Checks[i], reason) {
+			return &e.rules.Checks[i]
+		}
+	}
+	return nil
+}
+
+func names(check *provider.Check, reason string) bool {
+	return reason != "" && (check.Reason == reason || check.FormerReason == reason)
+}
+
+func orAbsent(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
+}

@@ -1,0 +1,141 @@
+package drift
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+// history remembers what claims were launched from. Many claims share each answer.
+type history struct {
+	witnesses     map[string]*v1.NodeClaim
+	templates     map[string]*v1.NodeClaimTemplate
+	templateEdits map[string][]Change
+	launches      map[*snapshot.Snapshot]*launch
+	current       *snapshot.Object
+}
+
+// launch is a snapshot with how today's objects differ from it.
+type launch struct {
+	*snapshot.Snapshot
+	poolChanges, classChanges []snapshot.Change
+	// sameClassKind says that classChanges could be computed.
+	sameClassKind bool
+}
+
+// launchOf returns nil for a claim without a usable snapshot.
+func (e *evaluator) launchOf(claim *v1.NodeClaim) (*launch, snapshot.Taken) {
+	s, record, err := e.Snapshots.For(claim)
+	if err != nil {
+		e.warn("NodeClaim/"+claim.Name, "its changes are shown without its snapshot: "+err.Error())
+	}
+	if s == nil {
+		return nil, snapshot.Taken{}
+	}
+	l := e.launches[s]
+	if l == nil {
+		l = &launch{Snapshot: s.Revealed(), poolChanges: e.diff(s.NodePool, e.currentPool())}
+		if l.NodeClass != nil && e.NodeClass != nil && l.NodeClass.Kind == e.NodeClass.GetKind() {
+			l.classChanges, l.sameClassKind = e.diff(*l.NodeClass, snapshot.ClassObject(e.NodeClass, e.Providers)), true
+		}
+		if e.launches == nil {
+			e.launches = map[*snapshot.Snapshot]*launch{}
+		}
+		e.launches[s] = l
+	}
+	return l, record.Taken
+}
+
+func (e *evaluator) currentPool() snapshot.Object {
+	if e.current == nil {
+		e.current = new(snapshot.PoolObject(e.NodePool))
+	}
+	return *e.current
+}
+
+// reconstruction returns the template that has this hash, or nil if none was found.
+func (e *evaluator) reconstruction(hash string) *v1.NodeClaimTemplate {
+	if e.witnesses == nil {
+		// The choice of claim must not depend on the order of the input.
+		e.witnesses, e.templates, e.templateEdits = map[string]*v1.NodeClaim{}, map[string]*v1.NodeClaimTemplate{}, map[string][]Change{}
+		for _, claim := range e.NodeClaims {
+			hash, _ := poolStamp(claim)
+			if other := e.witnesses[hash]; other == nil || claim.Name < other.Name {
+				e.witnesses[hash] = claim
+			}
+		}
+	}
+	template, searched := e.templates[hash]
+	if claim := e.witnesses[hash]; !searched && claim != nil {
+		template = reconstruct(claim, &e.NodePool.Spec.Template, e.rules)
+		e.templates[hash] = template
+	}
+	return template
+}
+
+// templateChanges says how the pool's template differs from the claim's, and whether that is all.
+func (e *evaluator) templateChanges(claim *v1.NodeClaim, l *launch) (changes []Change, complete bool) {
+	if l != nil {
+		if changes = changesOf(e.poolName, BasisSnapshot, l.poolChanges, provider.EffectDrift); len(changes) > 0 {
+			return changes, true
+		}
+	}
+	hash, _ := poolStamp(claim)
+	template := e.reconstruction(hash)
+	changes, known := e.templateEdits[hash]
+	if known {
+		return changes, template != nil
+	}
+	if template != nil {
+		changes = e.editsSince(template, BasisReconstructed)
+		e.templateEdits[hash] = changes
+		return changes, true
+	}
+	// Claims of one hash may show different things, since their other labels differ.
+	shown := visibleTemplate(claim, &e.NodePool.Spec.Template)
+	key := hash + "/" + signature(shown.Labels) + signature(shown.Annotations)
+	if changes, known = e.templateEdits[key]; !known {
+		changes = e.editsSince(shown, BasisObserved)
+		e.templateEdits[key] = changes
+	}
+	return changes, false
+}
+
+func signature(entries map[string]string) string {
+	var text strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		text.WriteString(key + "\x00" + entries[key] + "\x00")
+	}
+	return text.String() + "\x01"
+}
+
+func (e *evaluator) editsSince(template *v1.NodeClaimTemplate, basis Basis) []Change {
+	old := snapshot.PoolObject(&v1.NodePool{Spec: v1.NodePoolSpec{Template: *template}})
+	return changesOf(e.poolName, basis, e.diff(old, e.currentPool()), provider.EffectDrift)
+}
+
+func changesOf(object string, basis Basis, changes []snapshot.Change, effect provider.Effect) []Change {
+	var out []Change
+	for _, c := range changes {
+		if c.Effect == effect {
+			out = append(out, Change{Object: object, Path: c.Path, From: c.From, To: c.To, Basis: basis})
+		}
+	}
+	return out
+}
+
+// under keeps the changes at or below a top-level field of the spec.
+func under(changes []snapshot.Change, field string) []snapshot.Change {
+	var out []snapshot.Change
+	for _, c := range changes {
+		if rest, ok := strings.CutPrefix(c.Path, "spec."+field); ok && field != "" && (rest == "" || rest[0] == '.' || rest[0] == '[') {
+			out = append(out, c)
+		}
+	}
+	return out
+}

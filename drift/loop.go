@@ -1,0 +1,138 @@
+package drift
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+const (
+	// flap is how long a claim may look drifted while Karpenter is still filling it in.
+	flap = 10 * time.Second
+	// youth is how soon after its creation a claim must drift to suggest a loop.
+	youth = 5 * time.Minute
+)
+
+// loopFinder looks through a pool's drifted claims for a sign that replacing them cannot help.
+type loopFinder struct {
+	proof   *Loop
+	witness string
+	young   map[launchKey]*generations
+}
+
+// launchKey groups claims that were launched alike and drifted alike. Two edits in quick
+// succession also drift young claims twice, but those were launched differently.
+type launchKey struct{ reason, poolHash, classHash, image string }
+
+type generations struct {
+	count                    int
+	firstDrift, lastCreation time.Time
+	newest                   *v1.NodeClaim
+}
+
+func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *causes) {
+	if c.launched == nil {
+		return
+	}
+	if !c.pool && !c.class && e.Now.Sub(c.launched.LastTransitionTime.Time).Abs() >= flap && (f.proof == nil || claim.Name < f.witness) {
+		if i := slices.IndexFunc(c.requirements, func(r *provider.Requirement) bool {
+			return !relabelled(r.Key) && failsOwnSpec(e.rules, claim, r.Key)
+		}); i >= 0 {
+			f.proof, f.witness = provedLoop(c.requirements[i], claim), claim.Name
+		}
+	}
+
+	if c.marked == nil || c.marked.Reason == ReasonRequirements {
+		return
+	}
+	created, drifted := claim.CreationTimestamp.Time, c.marked.LastTransitionTime.Time
+	initialized := trueCondition(claim, v1.ConditionTypeInitialized)
+	young := drifted.Sub(created) <= youth || initialized != nil && drifted.Before(initialized.LastTransitionTime.Time)
+	if !young || e.Now.Sub(drifted).Abs() < flap {
+		return
+	}
+	hash, _ := poolStamp(claim)
+	key := launchKey{c.marked.Reason, hash, claim.Annotations[e.class.key], claim.Status.ImageID}
+	if f.young == nil {
+		f.young = map[launchKey]*generations{}
+	}
+	g := f.young[key]
+	if g == nil {
+		g = &generations{firstDrift: drifted}
+		f.young[key] = g
+	}
+	g.count++
+	if drifted.Before(g.firstDrift) {
+		g.firstDrift = drifted
+	}
+	if g.newest == nil || created.After(g.lastCreation) || created.Equal(g.lastCreation) && claim.Name < g.newest.Name {
+		g.lastCreation, g.newest = created, claim
+	}
+}
+
+func (f *loopFinder) result(in Input, verdicts []Verdict) *Loop {
+	if f.proof != nil {
+		return f.proof
+	}
+	var found *generations
+	for _, g := range f.young {
+		// A claim created just after another drifted may have raced the same edit.
+		again := g.count > 1 && g.lastCreation.Sub(g.firstDrift) >= flap
+		if again && (found == nil || g.lastCreation.After(found.lastCreation) || g.lastCreation.Equal(found.lastCreation) && g.newest.Name < found.newest.Name) {
+			found = g
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	var newest Verdict
+	for i, claim := range in.NodeClaims {
+		if claim == found.newest {
+			newest = verdicts[i]
+		}
+		if verdicts[i].State == Current && claim.CreationTimestamp.After(found.lastCreation) && trueCondition(claim, v1.ConditionTypeInitialized) != nil {
+			return nil // A later claim came up current, so it is over.
+		}
+	}
+	message := fmt.Sprintf("Inferred: %d claims, one after another, drifted with %s soon after they were created.", found.count, newest.Reason)
+	for _, c := range newest.Changes {
+		if c.Basis == BasisObserved && c.From != nil && c.To != nil {
+			message += fmt.Sprintf(" The newest has %v where %s of %s has %v.", c.From, c.Path, c.Object, c.To)
+		}
+	}
+	return &Loop{Reason: newest.Reason, Inferred: true, Message: message}
+}
+
+func provedLoop(r *provider.Requirement, claim *v1.NodeClaim) *Loop {
+	got := "the provider does not set that label"
+	if value, present := r.Value(claim.Labels); present {
+		got = "the provider sets it to " + value
+	}
+	return &Loop{Reason: ReasonRequirements, Label: r.Key, Message: fmt.Sprintf(
+		"The pool requires %s %s and %s, so every replacement drifts too. Change or remove the requirement.", r.Key, r.Text, got)}
+}
+
+// failsOwnSpec reports whether a claim fails the requirement that it was itself launched with.
+func failsOwnSpec(rules *provider.Rules, claim *v1.NodeClaim, key string) bool {
+	var own []v1.NodeSelectorRequirementWithMinValues
+	for _, r := range claim.Spec.Requirements {
+		if rules.LabelKey(r.Key) == key {
+			own = append(own, r)
+		}
+	}
+	if len(own) == 0 {
+		return false
+	}
+	requirements, err := rules.Requirements(own)
+	return err == nil && len(failing(requirements, claim)) > 0
+}
+
+// relabelled finds the labels that change on a running node when its reservation lapses.
+func relabelled(key string) bool {
+	return key == v1.CapacityTypeLabelKey || strings.Contains(key, "reservation")
+}

@@ -1,0 +1,162 @@
+package drift
+
+import (
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+// classEdit is how a NodeClass manifest differs from the class as it stands.
+type classEdit struct {
+	proposed snapshot.Object
+	edits    []snapshot.Change
+	// hashed, unknown and selectors are edits by their effect, the last for each of the provider's checks.
+	hashed, unknown []Change
+	selectors       map[*provider.Check][]Change
+
+	hashChanged bool
+	// key is the hash annotation, and hash its value after the apply. A wrong hash equals no claim's.
+	key, hash string
+	// sinceLaunch is how the manifest differs from each snapshot.
+	sinceLaunch map[*launch][]snapshot.Change
+}
+
+func (p *predictor) compareClass(manifest *unstructured.Unstructured) classEdit {
+	after := p.after
+	edit := classEdit{key: after.class.key, sinceLaunch: map[*launch][]snapshot.Change{}, selectors: map[*provider.Check][]Change{}}
+	if manifest == nil {
+		return edit
+	}
+	edit.proposed = snapshot.ClassObject(manifest, p.Providers)
+	if after.NodeClass == nil {
+		if after.className == p.className {
+			edit.edits = []snapshot.Change{{Path: "spec", Effect: provider.EffectUnknown}}
+			edit.unknown = changesOf(after.className, BasisObserved, edit.edits, provider.EffectUnknown)
+		}
+		return edit
+	}
+	live := snapshot.ClassObject(after.NodeClass, p.Providers)
+	edit.proposed.HashVersion = live.HashVersion
+	// A redacted dump has digests where the manifest has text.
+	live, edit.proposed = live.RevealFrom(edit.proposed, p.Providers), edit.proposed.RevealFrom(live, p.Providers)
+	edit.edits = p.withoutServerDefaults(p.diff(live, edit.proposed), edit.proposed)
+
+	edit.hashed = changesOf(after.className, BasisReconstructed, edit.edits, provider.EffectDrift)
+	edit.unknown = changesOf(after.className, BasisObserved, edit.edits, provider.EffectUnknown)
+	for i := range after.rules.Checks {
+		check := &after.rules.Checks[i]
+		edit.selectors[check] = changesOf(after.className, BasisObserved, under(edit.edits, check.Selector), provider.EffectSelector)
+	}
+
+	// The annotation may hold a term that no object shows. XOR carries it over.
+	spec := after.rules.SpecAt(live.HashVersion)
+	hash := func(o snapshot.Object) uint64 {
+		return after.rules.Hash(spec.WithDefaults(o.Spec).(map[string]any), live.HashVersion)
+	}
+	delta := hash(live) ^ hash(edit.proposed)
+	edit.hashChanged = delta != 0 && len(edit.hashed) > 0
+	if annotated, err := strconv.ParseUint(live.Hash, 10, 64); err == nil {
+		edit.hash = strconv.FormatUint(annotated^delta, 10)
+	}
+	return edit
+}
+
+// withoutServerDefaults drops the seeming removal of a field that we do not know and that the last
+// apply did not set either: the API server filled it in, and will again.
+func (p *predictor) withoutServerDefaults(edits []snapshot.Change, proposed snapshot.Object) []snapshot.Change {
+	var applied struct {
+		Spec map[string]any `json:"spec"`
+	}
+	if utiljson.Unmarshal([]byte(p.after.NodeClass.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
+		return edits
+	}
+	last := proposed
+	last.Spec = applied.Spec
+	if len(p.diff(last, proposed)) > 0 {
+		return edits
+	}
+	return slices.DeleteFunc(edits, func(c snapshot.Change) bool { return c.Effect == provider.EffectUnknown && c.To == nil })
+}
+
+func (p *predictor) tallyClass(claim *v1.NodeClaim, now *causes, t *tally) {
+	if len(p.class.unknown) > 0 && !p.restoresSnapshot(claim, now) {
+		t.doubt(ReasonNodeClass, p.class.unknown...)
+	}
+	differs, doubt := p.after.classDiffers(claim)
+	hash := claim.Annotations[p.class.key]
+	switch {
+	case hash != "" && hash == p.class.hash && doubt == "", p.restoresSnapshot(claim, now):
+		t.settle(now.class, false, ReasonNodeClass, slices.Concat(p.class.hashed, p.class.unknown)...)
+	case !p.class.hashChanged:
+		t.settle(now.class, differs || now.class && doubt != "", ReasonNodeClass)
+	case doubt != "" || p.class.key == "":
+		t.settle(now.class, now.class, ReasonNodeClass)
+		t.doubt(ReasonNodeClass, p.class.hashed...)
+	default:
+		// Karpenter passes over a claim without a hash, or with one of another version.
+		compared := hash != "" && claim.Annotations[p.after.class.versionKey] == p.after.class.version
+		t.settle(now.class, compared, ReasonNodeClass, p.class.hashed...)
+	}
+	for i := range p.after.rules.Checks {
+		p.tallyCheck(claim, &p.after.rules.Checks[i], now, t)
+	}
+}
+
+func (p *predictor) tallyCheck(claim *v1.NodeClaim, check *provider.Check, now *causes, t *tally) {
+	drifted := slices.ContainsFunc(now.mismatches, func(m mismatch) bool { return m.check.Reason == check.Reason }) ||
+		now.marked != nil && names(check, now.marked.Reason)
+	edits := p.class.selectors[check]
+	if len(edits) == 0 {
+		if drifted && p.after.className != p.className {
+			// It is judged by another class now, and may be by the one that it was launched from again.
+			drifted = slices.ContainsFunc(p.after.tests, func(c classTest) bool {
+				_, fails := c.test(claim, p.Nodes[claim.Status.NodeName])
+				return fails && c.check.Reason == check.Reason
+			})
+		}
+		t.settle(drifted, drifted, check.Reason)
+		return
+	}
+	since, known := p.sinceLaunch(claim)
+	if !known || len(under(since, check.Selector)) > 0 {
+		t.settle(drifted, drifted, check.Reason)
+		t.doubt(check.Reason, edits...)
+		return
+	}
+	t.launchedAlike = true
+	t.settle(drifted, false, check.Reason, edits...)
+	if !check.Pinned(p.class.proposed.Spec) {
+		t.may.note(check.Reason, edits...) // The same selector may find something else by now.
+	}
+}
+
+// restoresSnapshot reports whether the manifest undoes the edit that drifted the claim's hash.
+func (p *predictor) restoresSnapshot(claim *v1.NodeClaim, now *causes) bool {
+	if !now.class || !p.class.hashChanged && len(p.class.unknown) == 0 {
+		return false
+	}
+	since, known := p.sinceLaunch(claim)
+	return known && !slices.ContainsFunc(since, func(c snapshot.Change) bool {
+		return c.Effect == provider.EffectDrift || c.Effect == provider.EffectUnknown
+	})
+}
+
+func (p *predictor) sinceLaunch(claim *v1.NodeClaim) (changes []snapshot.Change, known bool) {
+	l, _ := p.launchOf(claim)
+	if l == nil || l.NodeClass == nil || l.NodeClass.Kind != p.class.proposed.Kind {
+		return nil, false
+	}
+	changes, known = p.class.sinceLaunch[l]
+	if !known {
+		changes = p.diff(*l.NodeClass, p.class.proposed)
+		p.class.sinceLaunch[l] = changes
+	}
+	return changes, true
+}

@@ -1,0 +1,111 @@
+package rollup
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// ConditionType is the type of the condition on NodePools and NodeClasses.
+const ConditionType = "Drifted"
+
+// The condition's reason is the pool's [Phase], or one of these.
+const (
+	ReasonWithinTolerance = "WithinTolerance"
+	ReasonStalled         = "Stalled"
+)
+
+// Progress remembers when a pool's rollout last moved. Store it to outlive a restart.
+type Progress struct {
+	Generation          int64     `json:"generation"`
+	NodeClassGeneration int64     `json:"nodeClassGeneration"`
+	Drifted             int       `json:"drifted"`
+	Since               time.Time `json:"since,omitzero"`
+}
+
+// Track brings a pool's Progress up to date. The clock starts when the pool should be moving, and
+// restarts whenever a drifted node goes or the pool or its class is edited.
+func (p *NodePool) Track(previous Progress, now time.Time) Progress {
+	next := Progress{Generation: p.Generation, NodeClassGeneration: p.NodeClassGeneration, Drifted: p.Counts.Drifted}
+	if p.Phase != Progressing && p.Phase != Blocked || p.WithinTolerance {
+		return next
+	}
+	next.Since = previous.Since
+	if next.Since.IsZero() || next.Drifted < previous.Drifted ||
+		next.Generation != previous.Generation || next.NodeClassGeneration != previous.NodeClassGeneration {
+		next.Since = now.UTC().Truncate(time.Second)
+	}
+	return next
+}
+
+// ConditionOptions is what a condition depends on besides the pool's row.
+type ConditionOptions struct {
+	// Now becomes the lastTransitionTime, which meta.SetStatusCondition ignores unless the status changes.
+	Now time.Time
+	// StalledAfter is how long after Progress.Since the reason becomes Stalled. Zero means never.
+	StalledAfter time.Duration
+	Progress     Progress
+}
+
+// Condition returns the pool's Drifted condition, for the generation that was evaluated. It is
+// never False, nor WithinTolerance, while the pool's class is settling.
+func (p *NodePool) Condition(opts ConditionOptions) metav1.Condition {
+	c := metav1.Condition{
+		Type: ConditionType, Status: p.Drifted, Reason: string(p.Phase),
+		ObservedGeneration: p.Generation, LastTransitionTime: metav1.NewTime(opts.Now),
+		Message: fmt.Sprintf("%d of %d nodes drifted, %d blocked by PDB", p.Counts.Drifted, p.Counts.Total, p.Counts.BlockedByPDB),
+	}
+	since := opts.Progress.Since
+	tolerated := p.WithinTolerance && p.Phase != Looping
+	detail := ""
+	switch {
+	case !p.SettlingUntil.IsZero() && (tolerated || p.Phase == UpToDate):
+		c.Status, c.Reason, detail = metav1.ConditionUnknown, string(Unknown), p.NodeClass+" has just changed, and Karpenter may still find drift."
+	case tolerated:
+		c.Reason = ReasonWithinTolerance
+	case p.Phase == Looping:
+		detail = p.Loop.Message
+	case p.Phase == Unknown:
+		detail = p.Message
+	case (p.Phase == Progressing || p.Phase == Blocked) && opts.StalledAfter > 0 && !since.IsZero() && opts.Now.Sub(since) >= opts.StalledAfter:
+		c.Reason, detail = ReasonStalled, "No progress since "+since.Format(time.RFC3339)+"."
+	}
+	if detail != "" {
+		c.Message += ". " + shorten(detail)
+	}
+	return c
+}
+
+// ClassCondition returns a NodeClass's Drifted condition: the worst of the conditions of the pools
+// that use it, keyed by pool, all evaluated against this generation of the class. Its message has
+// no counts, so that it does not change as nodes come and go.
+func ClassCondition(class *unstructured.Unstructured, pools map[string]metav1.Condition, settlingUntil, now time.Time) metav1.Condition {
+	order := []string{string(UpToDate), ReasonWithinTolerance, string(Unknown), string(Paused), string(Progressing), string(Blocked), ReasonStalled, string(Looping)}
+	c := metav1.Condition{
+		Type: ConditionType, Status: metav1.ConditionFalse, Reason: string(UpToDate), Message: "No NodePool of this class has drifted nodes",
+		ObservedGeneration: class.GetGeneration(), LastTransitionTime: metav1.NewTime(now),
+	}
+	var worst []string
+	for name, pool := range pools {
+		switch cmp.Compare(slices.Index(order, pool.Reason), slices.Index(order, c.Reason)) {
+		case 1:
+			c.Status, c.Reason, worst = pool.Status, pool.Reason, []string{name}
+		case 0:
+			worst = append(worst, name)
+		}
+	}
+	unsettled := settlingUntil.After(now) || provider.ClassObservation(class) == provider.Pending
+	if unsettled && slices.Index(order, c.Reason) <= slices.Index(order, string(Unknown)) {
+		c.Status, c.Reason, c.Message = metav1.ConditionUnknown, string(Unknown), "The class has just changed, and Karpenter may still find drift"
+	} else if c.Status != metav1.ConditionFalse {
+		slices.Sort(worst)
+		c.Message = c.Reason + ": NodePool " + someOf(worst)
+	}
+	return c
+}

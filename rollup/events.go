@@ -1,0 +1,207 @@
+package rollup
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/types"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// eventLife is how long an Event is believed after it was last seen. Events outlive their cause.
+const eventLife = 10 * time.Minute
+
+const (
+	reasonBlocked     = "DisruptionBlocked"
+	reasonTerminating = "DisruptionTerminating"
+)
+
+// RelevantEvent reports whether a Report could depend on the Event, so that a cache can drop the rest.
+func RelevantEvent(e *corev1.Event) bool {
+	kind := e.InvolvedObject.Kind
+	return (kind == "Node" || kind == "NodeClaim") && e.Reason == reasonBlocked || isFailedLaunch(e) || interruption.Relevant(e)
+}
+
+func isFailedLaunch(e *corev1.Event) bool {
+	return e.InvolvedObject.Kind == "NodeClaim" && (e.Reason == "InsufficientCapacityError" || e.Reason == "NodeClassNotReady")
+}
+
+type eventIndex struct {
+	byClaim, byNode map[string][]*corev1.Event
+	failedLaunches  []*corev1.Event
+}
+
+func newEventIndex(core []*corev1.Event, modern []*eventsv1.Event) eventIndex {
+	x := eventIndex{byClaim: map[string][]*corev1.Event{}, byNode: map[string][]*corev1.Event{}}
+	add := func(e *corev1.Event) {
+		switch name := e.InvolvedObject.Name; {
+		case !RelevantEvent(e):
+		case isFailedLaunch(e):
+			x.failedLaunches = append(x.failedLaunches, e)
+		case e.InvolvedObject.Kind == "Node":
+			x.byNode[name] = append(x.byNode[name], e)
+		default:
+			x.byClaim[name] = append(x.byClaim[name], e)
+		}
+	}
+	for _, e := range core {
+		add(e)
+	}
+	for _, e := range modern {
+		add(interruption.CoreEvent(e))
+	}
+	slices.SortFunc(x.failedLaunches, newestFirst)
+	return x
+}
+
+func (x eventIndex) about(claim *v1.NodeClaim) []*corev1.Event {
+	if len(x.byClaim)+len(x.byNode) == 0 {
+		return nil
+	}
+	return slices.Concat(x.byClaim[claim.Name], x.byNode[claim.Status.NodeName])
+}
+
+func newestFirst(a, b *corev1.Event) int {
+	return cmp.Or(lastSeen(b).Compare(lastSeen(a)), firstSeen(a).Compare(firstSeen(b)),
+		cmp.Compare(a.InvolvedObject.Name, b.InvolvedObject.Name), cmp.Compare(a.Message, b.Message))
+}
+
+func firstSeen(e *corev1.Event) time.Time {
+	return cmp.Or(earliest(e.FirstTimestamp.UTC(), e.EventTime.UTC()), earliest(e.CreationTimestamp.UTC(), e.LastTimestamp.UTC()))
+}
+
+func lastSeen(e *corev1.Event) time.Time {
+	times := []time.Time{firstSeen(e), e.LastTimestamp.UTC(), e.EventTime.UTC()}
+	if e.Series != nil {
+		times = append(times, e.Series.LastObservedTime.UTC())
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
+// concerns rules out an Event about an earlier object of the same name.
+func (m *member) concerns(e *corev1.Event) bool {
+	var uid types.UID
+	if e.InvolvedObject.Kind == "NodeClaim" {
+		uid = m.claim.UID
+	} else if m.node != nil {
+		uid = m.node.UID
+	}
+	if uid != "" && e.InvolvedObject.UID != "" {
+		return uid == e.InvolvedObject.UID
+	}
+	return !lastSeen(e).Before(m.claim.CreationTimestamp.Time)
+}
+
+// reportedBlockers takes Karpenter's latest word on a claim for what the objects cannot show.
+func (r *rollout) reportedBlockers(m *member) []Blocker {
+	if len(m.events) == 0 {
+		return nil
+	}
+	events := slices.DeleteFunc(slices.Clone(m.events), func(e *corev1.Event) bool {
+		return e.Reason != reasonBlocked && e.Reason != reasonTerminating || !m.concerns(e)
+	})
+	slices.SortFunc(events, newestFirst)
+
+	var out []Blocker
+	var latest, superseded time.Time
+	for _, e := range events {
+		blockers := parseBlocked(e.Message, m.name())
+		// A grace period lifts these for drift. They are then about consolidation, and supersede nothing.
+		if len(blockers) > 0 && m.claim.Spec.TerminationGracePeriod != nil && (blockers[0].Kind == BlockerPDB || blockers[0].Kind == BlockerPodDoNotDisrupt) {
+			continue
+		}
+		seen := lastSeen(e)
+		if latest.IsZero() {
+			latest = seen
+		}
+		continues := false
+		for _, b := range blockers {
+			// Karpenter starts a new Event whenever the wording differs, as when a pod is renamed.
+			for i := range out {
+				if out[i].Kind == b.Kind && (b.Kind == BlockerUnschedulable || out[i].Object == b.Object) && out[i].Since.Sub(seen) <= eventLife {
+					continues = true
+					if superseded.IsZero() {
+						out[i].Since = earliest(out[i].Since, firstSeen(e))
+					}
+				}
+			}
+			if !continues && seen.Equal(latest) && r.Now.Sub(seen) <= eventLife && r.cannotCompute(b) {
+				b.Since = firstSeen(e)
+				out = append(out, b)
+			}
+		}
+		if !continues && !seen.Equal(latest) && superseded.IsZero() {
+			superseded = seen
+		}
+	}
+	return out
+}
+
+func (r *rollout) cannotCompute(b Blocker) bool {
+	switch b.Kind {
+	case BlockerNodeDoNotDisrupt:
+		return r.Nodes == nil
+	case BlockerPodDoNotDisrupt:
+		return r.Pods == nil
+	case BlockerPDB:
+		// Without pods, a PDB that is gone or has room again still disproves the Event.
+		pdb, overlap := r.pdbs.byName[b.Object], b.Message != pdbBlocker(b.Object).Message
+		return r.Pods == nil && (r.PodDisruptionBudgets == nil || pdb != nil && (pdb.exhausted || overlap))
+	}
+	return true
+}
+
+// namespacedName finds "namespace/name", but not an annotation's key, whose prefix has dots.
+var namespacedName = regexp.MustCompile(`(?:^|[\s"=\[,])([a-z0-9-]+/[a-z0-9.-]*[a-z0-9])`)
+
+// parseBlocked reads a DisruptionBlocked message in any wording from Karpenter 1.0 to 1.15.
+func parseBlocked(message, node string) []Blocker {
+	lower := strings.ToLower(message)
+	var names []string
+	for _, match := range namespacedName.FindAllStringSubmatch(message, 8) {
+		names = append(names, match[1])
+	}
+	switch {
+	case strings.Contains(lower, "not all pods would schedule"), strings.Contains(lower, "failed to schedule all pods"):
+		return []Blocker{{
+			Kind: BlockerUnschedulable, Object: append(names, node)[0], Message: shorten(message),
+			Remedy: "let some NodePool fit its pods: check their selectors, and the pools' requirements and limits",
+		}}
+	case strings.Contains(lower, "nominated for a pending pod"):
+		return []Blocker{{
+			Kind: BlockerNominated, Object: node, Message: "a pending pod was expected to land on the node",
+			Remedy: "wait; if it lasts, find out why that pod does not bind",
+		}}
+	case strings.Contains(lower, "blocked through the"):
+		return []Blocker{nodeBlocker(node)}
+	case len(names) == 0:
+	case strings.Contains(lower, v1.DoNotDisruptAnnotationKey):
+		return []Blocker{podBlocker(names[0])}
+	case strings.Contains(lower, "prevents pod evictions"):
+		return []Blocker{pdbBlocker(names[0])}
+	case strings.Contains(lower, "multiple pdbs"):
+		slices.Sort(names)
+		var out []Blocker
+		for _, name := range names {
+			out = append(out, overlapBlocker(name, names))
+		}
+		return out
+	}
+	return nil
+}
+
+// shorten cuts a scheduler's message, which has a clause for every pool and instance type.
+func shorten(message string) string {
+	const most = 400
+	if runes := []rune(message); len(runes) > most {
+		return string(runes[:most]) + "…"
+	}
+	return message
+}

@@ -1,0 +1,64 @@
+package rollup
+
+import (
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// Input is a cluster's objects, each once, in any order. Use keyed fields.
+type Input struct {
+	NodePools   []*v1.NodePool
+	NodeClaims  []*v1.NodeClaim
+	NodeClasses []*unstructured.Unstructured
+
+	// These four are optional. A nil slice means that the kind was not read, which earns a warning.
+	// An empty one means that there are none.
+	Nodes                []*corev1.Node
+	Pods                 []*corev1.Pod
+	PodDisruptionBudgets []*policyv1.PodDisruptionBudget
+	Events               []*corev1.Event
+	// EventsV1 takes Events of the events.k8s.io API, instead of Events or beside them.
+	EventsV1 []*eventsv1.Event
+
+	// ConfigMaps holds the snapshots that claims refer to.
+	ConfigMaps []*corev1.ConfigMap
+	// RawNodePools is optional: NodePools as the API server sent them, which show the fields of a
+	// Karpenter newer than ours.
+	RawNodePools []*unstructured.Unstructured
+
+	// Now decides budgets' schedules and the age of Events. It is required.
+	Now     time.Time
+	Options Options
+}
+
+// Options tunes a Report or Plan. The zero value is strict and covers every pool.
+type Options struct {
+	// Only limits a Report to these pools. A name that no pool has is an error.
+	Only []string
+	// Tolerance applies to pools without the [ToleranceAnnotation].
+	Tolerance Tolerance
+	// Origins are the origins of drift that count against the tolerance. Empty means all. Drift of
+	// unknown origin always counts.
+	Origins []drift.Origin
+	// DrainStuckAfter is how long a claim may take to go. Zero means 15 minutes.
+	DrainStuckAfter time.Duration
+	// SettlingUntil holds back the pools of a NodeClass, keyed by "Kind/name", until a time. See
+	// [TrackClass].
+	SettlingUntil map[string]time.Time
+
+	Providers provider.Set
+	// ShowSensitive puts the text of userData and its kin in changes, where it is known.
+	ShowSensitive bool
+}
+
+// ErrNoNodePools keeps an empty input from passing for a cluster without drift.
+var ErrNoNodePools = errors.New("the input has no NodePool")

@@ -1,0 +1,131 @@
+package rollup
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+)
+
+// slowLaunch is how long a new claim may take to become Ready before it is reported.
+const slowLaunch = 5 * time.Minute
+
+const gracePeriodWarning = "terminationGracePeriod is new: every node is replaced for it, and later drains override PodDisruptionBudgets and do-not-disrupt once it runs out"
+
+// rollout is one pool's claims as Karpenter's disruption controller sees them.
+type rollout struct {
+	*cluster
+	pool    *v1.NodePool // nil if it is not in the input
+	members []member
+	budget  budget
+	// poolBlockers hold every claim that is not already leaving.
+	poolBlockers   []Blocker
+	overriddenPDBs map[string]bool
+}
+
+type member struct {
+	claim  *v1.NodeClaim
+	node   *corev1.Node
+	events []*corev1.Event
+	// leaving says that Karpenter has chosen it for disruption or is deleting it.
+	leaving     bool
+	initialized bool
+}
+
+// name prefers the node's name, which is what people look for.
+func (m *member) name() string { return cmp.Or(m.claim.Status.NodeName, m.claim.Name) }
+
+// newRollout takes the pool apart from its name so that a plan can pass the proposed one.
+func (c *cluster) newRollout(name string, pool *v1.NodePool) *rollout {
+	r := &rollout{cluster: c, pool: pool, members: make([]member, len(c.claims[name])), overriddenPDBs: map[string]bool{}}
+	for i, claim := range c.claims[name] {
+		conditions := claim.GetConditions()
+		m := member{claim: claim, node: c.nodes[claim.Status.NodeName]}
+		m.events = c.events.about(claim)
+		m.leaving = claim.DeletionTimestamp != nil || isTrue(conditions, v1.ConditionTypeDisruptionReason) ||
+			isTrue(conditions, v1.ConditionTypeInstanceTerminating) || hasTaint(m.node, v1.DisruptedTaintKey)
+		if c.nodes != nil {
+			m.initialized = m.node != nil && m.node.Labels[v1.NodeInitializedLabelKey] == "true"
+		} else {
+			m.initialized = isTrue(conditions, v1.ConditionTypeInitialized)
+		}
+		r.members[i] = m
+	}
+	if pool != nil {
+		r.budget = r.computeBudget()
+		r.poolBlockers = slices.Concat(r.budgetBlocker(), r.nodeLimitBlocker())
+	}
+	return r
+}
+
+func hasTaint(node *corev1.Node, key string) bool {
+	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
+// risks must follow the calls of blockers, which find the overridden PDBs.
+func (r *rollout) risks(class *unstructured.Unstructured) Risks {
+	risks := Risks{UnlimitedOutsideSchedule: r.budget.unlimitedAtTimes, OverriddenPDBs: slices.Sorted(maps.Keys(r.overriddenPDBs))}
+	if risks.UnlimitedOutsideSchedule {
+		r.warn("NodePool/"+r.pool.Name, "drift is unlimited outside the schedule of its budgets: add a budget without a schedule")
+	}
+	if period := r.pool.Spec.Template.Spec.TerminationGracePeriod; period != nil {
+		risks.TerminationGracePeriod = period.Duration.String()
+	}
+	if class != nil {
+		spec, _ := class.Object["spec"].(map[string]any)
+		risks.UnpinnedImage = r.Options.Providers.For(class.GroupVersionKind().GroupKind()).UnpinnedImage(spec)
+	}
+	return risks
+}
+
+func addsGracePeriod(changes []drift.Change) bool {
+	return slices.ContainsFunc(changes, func(c drift.Change) bool {
+		return c.From == nil && c.Path == "spec.template.spec.terminationGracePeriod"
+	})
+}
+
+func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
+	var out []UnreadyReplacement
+	present := map[string]bool{}
+	for i := range r.members {
+		claim := r.members[i].claim
+		if len(r.events.failedLaunches) > 0 {
+			present[claim.Name] = true
+		}
+		if rows[i].State == drift.Drifted || claim.DeletionTimestamp != nil || isTrue(claim.GetConditions(), v1.ConditionTypeInitialized) {
+			continue
+		}
+		for _, step := range []string{v1.ConditionTypeLaunched, v1.ConditionTypeRegistered, v1.ConditionTypeInitialized} {
+			c := condition(claim.GetConditions(), step)
+			if c != nil && c.Status == metav1.ConditionTrue {
+				continue
+			}
+			if failed := c != nil && c.Status == metav1.ConditionFalse; failed || r.Now.Sub(claim.CreationTimestamp.Time) > slowLaunch {
+				message := "not " + strings.ToLower(step)
+				if c != nil && c.Message != "" {
+					message += ": " + c.Message
+				}
+				out = append(out, UnreadyReplacement{claim.Name, claim.CreationTimestamp.UTC(), message})
+			}
+			break
+		}
+	}
+	// Karpenter deletes a claim that cannot launch at once, and only an Event is left.
+	for _, e := range r.events.failedLaunches {
+		name := e.InvolvedObject.Name
+		if dash := strings.LastIndex(name, "-"); dash > 0 && name[:dash] == r.pool.Name && !present[name] && r.Now.Sub(lastSeen(e)) <= eventLife {
+			present[name] = true
+			out = append(out, UnreadyReplacement{name, firstSeen(e), fmt.Sprintf("failed to launch: %s", e.Message)})
+		}
+	}
+	return out
+}

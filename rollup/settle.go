@@ -1,0 +1,52 @@
+package rollup
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+// ClassState remembers when a NodeClass last changed. Some of the drift that follows, such as that
+// of security groups, only Karpenter can see, and it needs a moment to mark the claims.
+type ClassState struct {
+	// ChangedAt, plus the time to settle, is the class's entry in [Options].SettlingUntil.
+	ChangedAt   time.Time
+	fingerprint [sha256.Size]byte
+}
+
+// TrackClass brings a class's state up to date. A change is an edit, or a difference in what the
+// class resolves to. On first sight, given the zero state, it is dated by the class's managedFields.
+func TrackClass(previous ClassState, class *unstructured.Unstructured, providers provider.Set, now time.Time) ClassState {
+	o, observation := snapshot.ClassObject(class, providers), provider.ClassObservation(class)
+	next := ClassState{ChangedAt: now}
+	next.fingerprint = sha256.Sum256(fmt.Append(nil, class.GetUID(), class.GetGeneration(), observation, o.Hash, o.Resolved))
+	switch {
+	case next.fingerprint == previous.fingerprint:
+		return previous
+	case previous.ChangedAt.IsZero() && observation != provider.Pending:
+		next.ChangedAt = earliest(lastWrite(class), now)
+	}
+	return next
+}
+
+// lastWrite returns the zero time when the class does not show it.
+func lastWrite(class *unstructured.Unstructured) time.Time {
+	var times []time.Time
+	for _, entry := range class.GetManagedFields() {
+		if entry.Time != nil && !strings.HasPrefix(entry.Manager, "nodedrift") {
+			times = append(times, entry.Time.Time)
+		}
+	}
+	if created := class.GetCreationTimestamp(); !created.IsZero() && (len(times) > 0 || class.GetGeneration() <= 1) {
+		// These times are rounded down to the second.
+		return slices.MaxFunc(append(times, created.Time), time.Time.Compare).Add(time.Second)
+	}
+	return time.Time{}
+}

@@ -1,0 +1,212 @@
+package rollup
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// quiet is how long a rollout may stand still, with nothing in its way, before that is pointed out.
+const quiet = 15 * time.Minute
+
+// Summarize reports on every pool and claim. It fails with [ErrNoNodePools], and on bad options.
+func Summarize(in Input) (*Report, error) {
+	c, err := newCluster(in)
+	if err != nil {
+		return nil, err
+	}
+	names, err := c.poolNames()
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{
+		APIVersion: APIVersion, Kind: "Report", Time: c.Now,
+		NodePools: make([]NodePool, 0, len(names)), NodeClaims: make([]NodeClaim, 0, len(in.NodeClaims)),
+	}
+	for _, name := range names {
+		start := len(report.NodeClaims)
+		report.NodeClaims = report.NodeClaims[:start+len(c.claims[name])]
+		row := c.summarizePool(name, report.NodeClaims[start:])
+		// The claims of a deleted pool are only waiting to go.
+		live := slices.ContainsFunc(c.claims[name], func(claim *v1.NodeClaim) bool { return claim.DeletionTimestamp == nil })
+		if c.pools[name] != nil || name != "" && live {
+			report.NodePools = append(report.NodePools, row)
+		}
+	}
+	report.Warnings = c.sortedWarnings()
+	return report, nil
+}
+
+// poolNames includes the pools that only claims name, and "" for claims that name none.
+func (c *cluster) poolNames() ([]string, error) {
+	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(c.claims)))
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if len(c.Options.Only) == 0 {
+		return names, nil
+	}
+	for _, name := range c.Options.Only {
+		if name == "" || !slices.Contains(names, name) {
+			return nil, fmt.Errorf("there is no NodePool %q; there are: %s", name, someOf(slices.Sorted(maps.Keys(c.pools))))
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(c.Options.Only, name) }), nil
+}
+
+// summarizePool fills in one row for each of the pool's claims, and returns the pool's own.
+func (c *cluster) summarizePool(name string, rows []NodeClaim) NodePool {
+	result := drift.Evaluate(c.driftInput(name))
+	for _, w := range result.Warnings {
+		c.warn(w.Object, w.Message)
+	}
+	pool := c.pools[name]
+	r := c.newRollout(name, pool)
+	row := NodePool{Name: name, Loop: result.Loop}
+	var holds blockerGroups
+	for i := range r.members {
+		m := &r.members[i]
+		rows[i] = NodeClaim{
+			Name: m.claim.Name, NodePool: name, Node: m.claim.Status.NodeName, Verdict: result.Verdicts[i], Blockers: []Blocker{},
+			Termination: interruption.Classify(interruption.Input{
+				NodeClaim: m.claim, Node: m.node, Events: m.events, Providers: c.Options.Providers, Now: c.Now,
+			}),
+		}
+		if rows[i].State == drift.Drifted {
+			rows[i].Replacing, rows[i].Blockers = m.leaving, r.blockers(m)
+			holds.add(m.claim.Name, rows[i].Blockers)
+		}
+		row.count(&rows[i], m.claim)
+	}
+	row.Blockers, row.Budget = holds.sorted(), r.budget.forWaiting(row.Counts.Drifted-row.Counts.Replacing)
+
+	switch {
+	case pool == nil:
+		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
+		row.Message = "Claims name this pool, but it is not in the input. Include it, or wait for them to go if it was deleted."
+		return row
+	case len(rows) == 0 && countsNodes(pool):
+		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
+		row.Message = "The pool's status counts nodes, but the input has none of its NodeClaims. Include them."
+	case row.Counts.Drifted > 0:
+		row.Drifted, row.Phase = metav1.ConditionTrue, r.phase(&row)
+		c.describeRollout(&row, r, rows)
+	case row.Counts.Unknown > 0:
+		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
+		row.Message = rows[slices.IndexFunc(rows, func(r NodeClaim) bool { return r.State == drift.Unknown })].Message
+	default:
+		row.Drifted, row.Phase = metav1.ConditionFalse, UpToDate
+	}
+	c.describePool(&row, r)
+	return row
+}
+
+func (p *NodePool) count(row *NodeClaim, claim *v1.NodeClaim) {
+	counts := &p.Counts
+	add := func(count *int, yes bool) {
+		if yes {
+			*count++
+		}
+	}
+	counts.Total++
+	add(&counts.Current, row.State == drift.Current)
+	add(&counts.Unknown, row.State == drift.Unknown)
+	add(&counts.Ready, isTrue(claim.GetConditions(), "Ready"))
+	add(&counts.Interrupted, row.Termination != nil && row.Termination.Interrupted())
+	if row.State != drift.Drifted {
+		return
+	}
+	counts.Drifted++
+	add(&counts.Replacing, row.Replacing)
+	add(&counts.Blocked, len(row.Blockers) > 0)
+	add(&counts.BlockedByPDB, slices.ContainsFunc(row.Blockers, func(b Blocker) bool { return b.Kind == BlockerPDB }))
+	if p.Origins == nil {
+		p.Origins = map[drift.Origin]int{}
+	}
+	p.Origins[row.Origin]++
+	p.DriftingSince = earliest(p.DriftingSince, row.Since)
+}
+
+func (r *rollout) phase(row *NodePool) Phase {
+	switch {
+	case row.Loop != nil:
+		return Looping
+	case row.Counts.Blocked < row.Counts.Drifted:
+		return Progressing
+	case r.budget.zero:
+		return Paused
+	}
+	return Blocked
+}
+
+// countsNodes reads status.resources too, since status.nodes came only with Karpenter 1.8.
+func countsNodes(pool *v1.NodePool) bool {
+	nodes, cpu := pool.Status.Resources["nodes"], pool.Status.Resources[corev1.ResourceCPU]
+	return pool.Status.Nodes != nil && *pool.Status.Nodes > 0 || nodes.Sign() > 0 || cpu.Sign() > 0
+}
+
+func (c *cluster) describeRollout(row *NodePool, r *rollout, claims []NodeClaim) {
+	row.UnreadyReplacements = r.unreadyReplacements(claims)
+	if health := condition(r.pool.GetConditions(), v1.ConditionTypeNodeRegistrationHealthy); health != nil && health.Status == metav1.ConditionFalse {
+		row.say("New nodes of this pool fail to register: " + sentence(cmp.Or(health.Message, health.Reason)))
+	}
+	lastMove := row.DriftingSince
+	for i := range r.members {
+		if created := r.members[i].claim.CreationTimestamp.Time; created.After(lastMove) {
+			lastMove = created
+		}
+	}
+	if row.Phase == Progressing && row.Counts.Replacing == 0 && !row.DriftingSince.IsZero() && c.Now.Sub(lastMove) > quiet {
+		row.say("Stalled, no blocker visible: no node is being replaced. Karpenter may be busy with another pool; its log would say.")
+	}
+	if slices.ContainsFunc(claims, func(claim NodeClaim) bool { return addsGracePeriod(claim.Changes) }) {
+		c.warn("NodePool/"+row.Name, gracePeriodWarning)
+	}
+}
+
+func (c *cluster) describePool(row *NodePool, r *rollout) {
+	pool, ref := r.pool, classReference(r.pool)
+	row.Generation, row.NodeClass = pool.Generation, className(ref)
+	class := c.classes[ref]
+	if class != nil {
+		row.NodeClassGeneration = class.GetGeneration()
+	}
+	if row.Ready = isTrue(pool.GetConditions(), "Ready"); !row.Ready {
+		row.say("The pool is not ready: " + sentence(whyNotReady(pool)))
+	}
+	if until := c.Options.SettlingUntil[row.NodeClass]; until.After(c.Now) {
+		row.SettlingUntil = until.UTC()
+	}
+	row.Risks = r.risks(class)
+	c.applyTolerance(row, pool)
+}
+
+func whyNotReady(pool *v1.NodePool) string {
+	for _, conditionType := range []string{v1.ConditionTypeNodeClassReady, v1.ConditionTypeValidationSucceeded, "Ready"} {
+		if c := condition(pool.GetConditions(), conditionType); c != nil && c.Status != metav1.ConditionTrue {
+			return cmp.Or(c.Message, c.Reason, conditionType+" is "+string(c.Status))
+		}
+	}
+	return "Karpenter has not reconciled it"
+}
+
+func (p *NodePool) say(text string) { p.Message = strings.TrimSpace(p.Message + " " + text) }
+
+func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
+
+// earliest ignores a zero time.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

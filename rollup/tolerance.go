@@ -1,0 +1,57 @@
+package rollup
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+)
+
+// ToleranceAnnotation sets a NodePool's own [Tolerance].
+const ToleranceAnnotation = "nodedrift.io/tolerance"
+
+// Tolerance is how many drifted nodes a pool may have and still count as done: a count such as
+// "2", or a share of its claims such as "10%", rounded down. Empty means none.
+type Tolerance string
+
+var toleranceForm = regexp.MustCompile(`^([0-9]{1,9}|(100|[0-9]{1,2})%|)$`)
+
+// Validate reports a tolerance that is neither a count nor a percentage.
+func (t Tolerance) Validate() error {
+	if !toleranceForm.MatchString(string(t)) {
+		return fmt.Errorf("tolerance %q is neither a count such as 2 nor a percentage such as 10%%", string(t))
+	}
+	return nil
+}
+
+func (t Tolerance) of(total int) int {
+	digits, percent := strings.CutSuffix(string(t), "%")
+	n, _ := strconv.Atoi(digits) // Validated, or empty.
+	if percent {
+		return total * n / 100
+	}
+	return n
+}
+
+func (c *cluster) applyTolerance(row *NodePool, pool *v1.NodePool) {
+	row.Tolerance = c.Options.Tolerance
+	if own := Tolerance(pool.Annotations[ToleranceAnnotation]); own != "" {
+		row.Tolerance = own
+		if err := own.Validate(); err != nil {
+			c.warn("NodePool/"+pool.Name, fmt.Sprintf("annotation %s: %v, so no drift is tolerated", ToleranceAnnotation, err))
+			row.Tolerance = "0"
+		}
+	}
+	counted := 0
+	for origin, n := range row.Origins {
+		if chosen := c.Options.Origins; len(chosen) == 0 || origin == drift.OriginUnknown || slices.Contains(chosen, origin) {
+			counted += n
+		}
+	}
+	row.WithinTolerance = row.Counts.Drifted > 0 && row.Counts.Unknown == 0 && counted <= row.Tolerance.of(row.Counts.Total)
+}
