@@ -1,0 +1,153 @@
+// Package testcluster loads the clusters in examples/clusters for tests.
+//
+// A name is a path below that folder without ".json", such as "kwok/stuck". Every call returns
+// objects of its own, which the test may modify.
+package testcluster
+
+import (
+	"encoding/json"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodedrift/nodedrift/internal/source"
+)
+
+// Cluster is one recording.
+type Cluster struct {
+	source.Objects
+	// Now is when it was recorded.
+	Now time.Time
+}
+
+// Edit is a set of manifests, and what applying it to the steady cluster does.
+type Edit struct {
+	Name      string
+	Manifests []source.Manifest
+	// Drifted maps the claims that drift to the reason.
+	Drifted map[string]string
+}
+
+// Names lists the recordings.
+func Names() []string {
+	return []string{
+		"aws/new-arm-image", "aws/steady",
+		"kwok/half-rolled", "kwok/just-applied", "kwok/loop", "kwok/replacing", "kwok/steady", "kwok/stuck",
+	}
+}
+
+// Path returns the file that a name stands for.
+func Path(name string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "examples", "clusters", filepath.FromSlash(name)+".json")
+}
+
+// Load reads a recording. The synthetic AWS clusters have no time of their own, and get that of
+// "kwok/steady".
+func Load(tb testing.TB, name string) *Cluster {
+	tb.Helper()
+	shared, err := source.Load([]string{Path(name)}, nil)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	times := decode[map[string]time.Time](tb, "kwok/recorded-at")
+	now := times["steady.json"]
+	if path.Dir(name) == "kwok" {
+		now = times[path.Base(name)+".json"]
+	}
+	return &Cluster{Objects: Copy(shared), Now: now}
+}
+
+// Copy returns objects that share no memory with the originals or with each other. A kind that was
+// not read stays nil.
+func Copy(o *source.Objects) source.Objects {
+	return source.Objects{
+		NodePools:            copies(o.NodePools),
+		RawNodePools:         copies(o.RawNodePools),
+		NodeClaims:           copies(o.NodeClaims),
+		NodeClasses:          copies(o.NodeClasses),
+		Nodes:                copies(o.Nodes),
+		Pods:                 copies(o.Pods),
+		PodDisruptionBudgets: copies(o.PodDisruptionBudgets),
+		Events:               copies(o.Events),
+		ConfigMaps:           copies(o.ConfigMaps),
+	}
+}
+
+// Edits reads the edits of "kwok" or "aws", sorted by name.
+func Edits(tb testing.TB, provider string) []Edit {
+	tb.Helper()
+	files, err := filepath.Glob(Path(provider + "/edits/*"))
+	if err != nil || len(files) == 0 {
+		tb.Fatalf("no edits for %s: %v", provider, err)
+	}
+	verdicts := decode[map[string]map[string]string](tb, provider+"/edits-verdicts")
+	var edits []Edit
+	for _, file := range files {
+		name := strings.TrimSuffix(filepath.Base(file), ".json")
+		drifted, ok := verdicts[name]
+		if !ok {
+			tb.Fatalf("%s has no verdicts", file)
+		}
+		edits = append(edits, Edit{Name: name, Manifests: Manifests(tb, provider+"/edits/"+name), Drifted: drifted})
+	}
+	return edits
+}
+
+// Manifests reads a file of manifests, such as "kwok/edits/label-changed".
+func Manifests(tb testing.TB, name string) []source.Manifest {
+	tb.Helper()
+	manifests, err := source.Manifests([]string{Path(name)}, nil)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	for i := range manifests {
+		manifests[i].Object = manifests[i].Object.DeepCopy()
+	}
+	return manifests
+}
+
+// Verdicts reads a file that maps claims to Karpenter's reasons, such as "kwok/just-applied-verdicts".
+func Verdicts(tb testing.TB, name string) map[string]string {
+	tb.Helper()
+	return decode[map[string]string](tb, name)
+}
+
+// Named returns the object with a name, and fails the test if there is none.
+func Named[T interface{ GetName() string }](tb testing.TB, objects []T, name string) (found T) {
+	tb.Helper()
+	for _, object := range objects {
+		if object.GetName() == name {
+			return object
+		}
+	}
+	tb.Fatalf("no %T is named %q", found, name)
+	return found
+}
+
+func copies[T interface{ DeepCopy() T }](objects []T) []T {
+	if objects == nil {
+		return nil
+	}
+	out := make([]T, len(objects))
+	for i, object := range objects {
+		out[i] = object.DeepCopy()
+	}
+	return out
+}
+
+func decode[T any](tb testing.TB, name string) (value T) {
+	tb.Helper()
+	data, err := os.ReadFile(Path(name))
+	if err == nil {
+		err = json.Unmarshal(data, &value)
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return value
+}
