@@ -1,7 +1,9 @@
 package source
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -62,13 +64,43 @@ func (d *decoder) decode(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 	case kindConfigMap:
 		return decodeConfigMap(s, t)
 	default:
-		start := s.Start()
-		skipObject(s, t)
-		s.Seek(start)
-		pool := jsonscan.Unmarshal[v1.NodePool](s)
-		pool.TypeMeta = t.meta()
-		return &pool
+		return decodeNodePool(s, t)
 	}
+}
+
+func decodeNodePool(s *jsonscan.Scanner, t typeMeta) *v1.NodePool {
+	start := s.Start()
+	quantities := func() {
+		for m := s.Object(); m.Next(); m.Skip() {
+			checkQuantity(s)
+		}
+	}
+	for m := s.Object(); m.Next(); {
+		switch string(m.Key) {
+		case "spec":
+			only(s, "limits", quantities)
+		case "status":
+			only(s, "resources", quantities)
+		default:
+			t.other(s, &m)
+		}
+	}
+	s.Seek(start)
+	pool := jsonscan.Unmarshal[v1.NodePool](s)
+	pool.TypeMeta = t.meta()
+	return &pool
+}
+
+var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9]\d{3}`)
+
+// checkQuantity refuses, without consuming it, a quantity such as 1e-999999999,
+// which Kubernetes' parser would work on for hours.
+func checkQuantity(s *jsonscan.Scanner) {
+	start := s.Start()
+	if s.Skip(); hugeExponent.Match(s.Since(start)) {
+		s.Fail(start, errors.New("the quantity is out of range"))
+	}
+	s.Seek(start)
 }
 
 func (t typeMeta) meta() metav1.TypeMeta {
@@ -203,6 +235,7 @@ func optional[T any](s *jsonscan.Scanner, decode func(*jsonscan.Scanner) T) *T {
 func (d *decoder) capacity(s *jsonscan.Scanner) (capacity corev1.ResourceList) {
 	only(s, "cpu", func() {
 		capacity = d.cpu.Decode(s, func(s *jsonscan.Scanner) corev1.ResourceList {
+			checkQuantity(s)
 			return corev1.ResourceList{corev1.ResourceCPU: jsonscan.Unmarshal[resource.Quantity](s)}
 		})
 	})

@@ -69,7 +69,7 @@ func fieldAt(data []byte, offset int) string {
 			path.WriteString("." + token)
 		}
 	}
-	return printable(strings.TrimPrefix(path.String(), "."))
+	return printable(strings.TrimLeft(path.String(), ". "))
 }
 
 // printable keeps text from the input short and free of control characters.

@@ -30,6 +30,8 @@ func faults() map[string]string {
 		poolHead + "spec:\n  weight: heavy":                                                                                                             `6: NodePool web: spec.weight: expected a whole number, found a string`,
 		claimHead + "  creationTimestamp: today":                                                                                                        `5: NodeClaim web-1: metadata.creationTimestamp: "today" is not a time`,
 		claimHead + "status:\n  conditions:\n  - status: True":                                                                                          `7: NodeClaim web-1: status.conditions[0].status: expected a string, found the boolean true: quote it`,
+		poolHead + "spec:\n  limits: {cpu: '1e-999999999'}":                                                                                             `6: NodePool web: spec.limits.cpu: the quantity is out of range`,
+		claimHead + "status:\n  capacity: {cpu: '1e-999999999'}":                                                                                        `6: NodeClaim web-1: status.capacity.cpu: the quantity is out of range`,
 		claimHead + "spec: []":       `5: NodeClaim web-1: spec: expected an object, found a list`,
 		claimHead + claimHead:        `5: duplicate key "apiVersion"`,
 		claimHead + "  labels: a: b": `5: malformed YAML`,

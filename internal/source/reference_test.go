@@ -1,11 +1,13 @@
 package source_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -192,48 +194,90 @@ func TestRecordingsAgreeWithKubernetesDecoder(t *testing.T) {
 	}
 }
 
-// FuzzObject holds the hand-written decoders to Kubernetes' own. Each object is
-// read twice, so that remembered values are used as well as fresh ones.
-func FuzzObject(f *testing.F) {
-	seen := map[string]int{}
-	for _, item := range itemsOf(f, readFile(f, clusters+"/kwok/half-rolled.json")) {
-		var object map[string]any
+func oneOfEachKind(t testing.TB) []map[string]any {
+	var objects []map[string]any
+	seen := map[string]bool{}
+	for _, item := range itemsOf(t, readFile(t, clusters+"/kwok/half-rolled.json")) {
+		var object unstructured.Unstructured
 		if err := json.Unmarshal(item, &object); err != nil {
-			f.Fatal(err)
+			t.Fatal(err)
 		}
-		kind := (&unstructured.Unstructured{Object: object}).GetKind()
-		if seen[kind]++; seen[kind] <= 2 {
-			compact, _ := json.Marshal(object)
-			f.Add(compact)
+		if !seen[object.GetKind()] {
+			seen[object.GetKind()], objects = true, append(objects, object.Object)
 		}
+	}
+	return objects
+}
+
+// FuzzObject holds the purpose-built decoders to Kubernetes' own.
+func FuzzObject(f *testing.F) {
+	for _, object := range oneOfEachKind(f) {
+		compact, _ := json.Marshal(object)
+		f.Add(compact)
 	}
 	f.Add([]byte(`{"apiVersion":"karpenter.sh/v1","kind":"NodeClaim","metadata":{"name":"\u00e9","labels":{"a":null},"annotations":{}},` +
 		`"spec":{"taints":[],"expireAfter":"Never","requirements":[null,{"values":[],"minValues":2},{"minValues":null}]},"status":{"capacity":{"cpu":4},"conditions":[]}}`))
 	f.Add([]byte(`{"kind":"Pod","spec":null,"metadata":{"deletionTimestamp":"2026-01-01T00:00:00+01:00","annotations":{"karpenter.sh/do-not-disrupt":"true"}},"apiVersion":"v1"}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if !strings.HasPrefix(string(data), `{"`) {
-			return
-		}
-		c := source.NewCollector()
-		_, _, err := c.Read("fuzz", strings.NewReader(string(data)))
-		got := c.Objects()
-		var first json.RawMessage
-		if json.NewDecoder(strings.NewReader(string(data))).Decode(&first) != nil && err == nil {
-			t.Fatal("accepted what encoding/json rejects")
-		}
-		var want source.Objects
-		if addByReference(&want, data) != nil || strings.Contains(string(data), `"items"`) {
-			return
-		}
-		if err != nil {
-			// Kubernetes' decoder lets these pass.
-			NewWithT(t).Expect(err.Error()).To(MatchRegexp(`duplicate key|name is missing|apiVersion|NodeClass|does not belong`))
-			return
-		}
-		expectSame(t, got, &want)
-
-		if _, _, err := c.Read("again", strings.NewReader(string(data))); err != nil {
-			t.Fatal(err)
+		if strings.HasPrefix(string(data), `{"`) {
+			expectAgreement(t, data)
 		}
 	})
+}
+
+// The reference would not finish with such a quantity.
+var hugeExponent = regexp.MustCompile(`[":]\s*[-+.\d]*[eE][+-]?\d{4,}\s*[",}]`)
+
+func expectAgreement(t testing.TB, data []byte) {
+	t.Helper()
+	got, err := load(string(data))
+	if json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage)) != nil && err == nil {
+		t.Fatal("accepted what encoding/json rejects")
+	}
+	var want source.Objects
+	if hugeExponent.Match(data) || addByReference(&want, data) != nil || bytes.Contains(data, []byte(`"items"`)) {
+		return
+	}
+	if err != nil {
+		// Kubernetes' decoder lets these pass.
+		NewWithT(t).Expect(err.Error()).To(MatchRegexp(`duplicate key|name is missing|apiVersion|NodeClass|does not belong`))
+		return
+	}
+	expectSame(t, got, &want)
+	if len(got.NodePools)+len(got.NodeClaims) > 0 {
+		expectSame(t, mustLoad(t, string(data)+string(data)), &want)
+	}
+}
+
+// replaceEach calls check with each value inside value replaced, one at a time.
+func replaceEach(value, with any, check func()) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, old := range value {
+			if key != "managedFields" && key != "containers" && key != "containerStatuses" {
+				replaceEach(old, with, check)
+			}
+			value[key] = with
+			check()
+			value[key] = old
+		}
+	case []any:
+		for i, old := range value[:min(len(value), 2)] {
+			replaceEach(old, with, check)
+			value[i] = with
+			check()
+			value[i] = old
+		}
+	}
+}
+
+func TestEveryFieldOfTheWrongTypeAgreesOrIsRefused(t *testing.T) {
+	for _, object := range oneOfEachKind(t) {
+		for _, with := range []any{nil, "", 1.5, []any{}, map[string]any{}} {
+			replaceEach(object, with, func() {
+				data, _ := json.Marshal(object)
+				expectAgreement(t, data)
+			})
+		}
+	}
 }

@@ -122,7 +122,7 @@ func (c *converter) cut(line int) error {
 	roots, err := c.parse()
 	if err != nil || len(roots) != 1 || !endsWithItems(roots[0]) || hasAnchor(roots[0]) {
 		c.whole, c.cutErr = true, err
-		return nil
+		return nil //nolint:nilerr // The whole document is parsed, and judged, at its end.
 	}
 	if err := c.listPart(roots[0], false); err != nil {
 		return err
