@@ -1,0 +1,10 @@
+// Package policy decides whether a pipeline may go on, given a [rollup.Report] and perhaps a
+// [rollup.Plan].
+//
+// The decision is made in Rego. The default rules, in the rego folder, are embedded here and work
+// unchanged with the opa and conftest programs. Users' modules are compiled and evaluated apart from
+// them, so they can add findings and never remove one. Policies have no network and no clock other
+// than the Report's time. docs/policies.md describes the rules and their parameters.
+//
+// This is the only library package that links OPA.
+package policy

@@ -1,0 +1,89 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// DefaultTimeout is the time limit when [Options] sets none.
+const DefaultTimeout = 10 * time.Second
+
+// Options tunes [Evaluate]. The zero value runs the default rules with their default parameters.
+type Options struct {
+	// Modules is users' Rego, by file name. Every rule named deny, violation or warn, with or without
+	// a suffix such as _name, is evaluated, whatever its package.
+	Modules map[string]string
+	// Params is the parameters file as JSON, with its top-level key "nodedrift". Nil means defaults.
+	Params []byte
+	// Timeout limits compiling and evaluating the policies. Zero means [DefaultTimeout].
+	Timeout time.Duration
+}
+
+// Decision is the outcome of the policies. Its lists are never nil, and are sorted by pool, rule
+// and message.
+type Decision struct {
+	Allowed  bool      `json:"allowed"`
+	Denials  []Finding `json:"denials"`
+	Warnings []Finding `json:"warnings"`
+}
+
+// Finding is one denial or warning.
+type Finding struct {
+	// Rule names a default rule, or else is what the user's rule calls itself, or else is its
+	// package and name, such as "main.deny_friday".
+	Rule     string `json:"rule"`
+	NodePool string `json:"nodePool,omitempty"`
+	Msg      string `json:"msg"`
+}
+
+// Evaluate runs the default rules and then the user's. It performs no I/O and never modifies its
+// arguments.
+//
+// Input that the rules do not recognise is denied. Bad parameters and a policy that does not
+// compile, fails or gives a malformed result are errors. So is running out of time, which matches
+// [context.DeadlineExceeded]. The Decision that comes with an error does not allow.
+func Evaluate(ctx context.Context, in Input, opts Options) (Decision, error) {
+	box, err := newSandbox(in, opts.Params)
+	if err != nil {
+		return Decision{}, err
+	}
+	rows, err := in.poolRows().value()
+	if err != nil {
+		return Decision{}, err
+	}
+	whole := rows
+	if len(opts.Modules) > 0 {
+		if whole, err = in.value(); err != nil {
+			return Decision{}, err
+		}
+	}
+
+	limit := cmp.Or(opts.Timeout, DefaultTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit,
+		fmt.Errorf("the policies did not finish within their time limit of %s: %w", limit, context.DeadlineExceeded))
+	defer cancel()
+
+	found, err := box.runPack(ctx, rows)
+	if err != nil {
+		return Decision{}, err
+	}
+	var own Decision
+	if len(opts.Modules) > 0 {
+		if own, err = box.run(ctx, opts.Modules, whole); err != nil {
+			return Decision{}, err
+		}
+	}
+	denials := sorted(found.Denials, own.Denials)
+	return Decision{Allowed: len(denials) == 0, Denials: denials, Warnings: sorted(found.Warnings, own.Warnings)}, nil
+}
+
+func sorted(a, b []Finding) []Finding {
+	all := append(append([]Finding{}, a...), b...)
+	slices.SortFunc(all, func(x, y Finding) int {
+		return cmp.Or(cmp.Compare(x.NodePool, y.NodePool), cmp.Compare(x.Rule, y.Rule), cmp.Compare(x.Msg, y.Msg))
+	})
+	return slices.Compact(all)
+}

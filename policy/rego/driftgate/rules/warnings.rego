@@ -1,0 +1,123 @@
+package driftgate.rules
+
+import data.driftgate.params
+import data.driftgate.scope
+
+# METADATA
+# title: not-ready
+# description: Karpenter launches no nodes for the pool, so none can be replaced.
+warnings contains _warning("not-ready", name, text) if {
+	some name, pool in scope.judged
+	not pool.ready
+	text := trim_space(sprintf("is not ready, so it cannot launch replacements. %s", [object.get(pool, "message", "")]))
+}
+
+# METADATA
+# title: loop
+# description: Replacements drift too, so the rollout cannot end.
+warnings contains _warning("loop", name, text) if {
+	some name, pool in scope.judged
+	pool.phase == "Looping"
+	text := trim_space(sprintf("is in a loop, so waiting will not help. %s", [object.get(pool, ["loop", "message"], "")]))
+}
+
+# METADATA
+# title: old-drift
+# description: A node has been drifted for too long, tolerated or not.
+# custom:
+#   parameters: [maxDriftAge]
+warnings contains _warning("old-drift", name, text) if {
+	some name, pool in scope.judged
+	limit := params.values.maxDriftAge
+	limit != null
+	_instant(input.time) - _instant(pool.driftingSince) > time.parse_duration_ns(limit)
+	text := sprintf("has been drifting since %s, for over %s. See: nodedrift explain %s.", [pool.driftingSince, limit, name])
+}
+
+# METADATA
+# title: unlimited-budget
+# description: |
+#   Outside the schedules of a pool's budgets, none applies to drift. It covers the pools that a Plan
+#   leaves alone too, because it stands in for the Report's own warning.
+warnings contains _warning("unlimited-budget", name, text) if {
+	some name in _unlimited
+	text := "has no budget for drift outside its schedules, so all its nodes can go at once. Add one without a schedule."
+}
+
+# METADATA
+# title: unpinned-image
+# description: The pool's class follows the latest image.
+warnings contains _warning("unpinned-image", name, text) if {
+	some name in scope.watched
+	alias := scope.risks[name].unpinnedImage
+	text := sprintf("follows the image alias %s, so each release replaces its nodes. Pin a version.", [alias])
+}
+
+# METADATA
+# title: grace-period
+# description: A pool that is rolling, or about to, has a grace period that overrides PodDisruptionBudgets.
+warnings contains _warning("grace-period", name, text) if some name, text in _overriding
+
+# METADATA
+# title: report
+# description: The Report's own warnings, which say what went unchecked.
+warnings contains {"rule": "report", "msg": line} if {
+	some line in _report_lines
+	not _said_by_a_rule(line)
+}
+
+# METADATA
+# title: plan
+# description: The Plan's own warnings, other than those that the Report has too.
+warnings contains {"rule": "plan", "msg": line} if {
+	some line in (_plan_lines - _report_lines)
+	not _said_by_a_rule(line)
+}
+
+_unlimited contains name if {
+	some name, risks in scope.risks
+	risks.unlimitedOutsideSchedule
+}
+
+_overriding[name] := _override_text(risks) if {
+	some name in scope.watched
+	_rolls(name)
+	risks := scope.risks[name]
+}
+
+_override_text(risks) := text if {
+	text := sprintf(
+		"has drifted nodes whose terminationGracePeriod will override the PodDisruptionBudgets %s.",
+		[concat(", ", risks.overriddenPDBs)],
+	)
+} else := sprintf(
+	"has a terminationGracePeriod of %s. Once it runs out, nodes launched with it are drained past %s.",
+	[risks.terminationGracePeriod, "PodDisruptionBudgets and do-not-disrupt"],
+)
+
+_rolls(name) if scope.live[name].drifted == "True"
+
+_rolls(name) if _new_drift(scope.touched[name]) > 0
+
+_report_lines := {line | scope.sound; some line in input.warnings; is_string(line)}
+
+_plan_lines := {line | scope.sound; some line in input.plan.warnings; is_string(line)}
+
+_said_by_a_rule(line) if _only_about(line, ": drift is unlimited outside the schedule", _unlimited | object.keys(scope.touched))
+
+_said_by_a_rule(line) if _only_about(line, ": terminationGracePeriod is new", object.keys(_overriding))
+
+# Such a line begins "NodePool/a, NodePool/b: ".
+_only_about(line, topic, names) if {
+	contains(line, topic)
+	matches := regex.find_all_string_submatch_n(`NodePool/([^ ,:]+)`, line, -1)
+	matches != []
+	every match in matches {
+		match[1] in names
+	}
+}
+
+# OPA counts nanoseconds in 64 bits, and fails on a time outside their range.
+_instant(text) := time.parse_rfc3339_ns(text) if regex.match(`^(19|20|21)[0-9]{2}-`, text)
+
+_warning(rule, name, text) := {"rule": rule, "nodePool": name, "msg": sprintf("NodePool %s %s", [name, text])}
