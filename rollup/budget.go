@@ -103,14 +103,28 @@ func (r *rollout) budgetBlocker() []Blocker {
 func (r *rollout) nodeLimitBlocker() []Blocker {
 	limit, limited := r.pool.Spec.Limits["nodes"]
 	replicas := r.pool.Spec.Replicas
-	if replicas == nil || !limited || limit.Value() > *replicas {
+	if replicas == nil || !limited {
 		return nil
 	}
-	return []Blocker{{
-		Kind: BlockerNodeLimit, Object: r.pool.Name,
-		Message: fmt.Sprintf("limits.nodes is %d and replicas is %d, which leaves no room for a replacement", limit.Value(), *replicas),
-		Remedy:  "raise spec.limits.nodes above spec.replicas",
-	}}
+	// A claim counts towards the limit until it is gone.
+	var stuck []string
+	for i := range r.members {
+		if m := &r.members[i]; r.drainIsStuck(m.claim) {
+			stuck = append(stuck, m.name())
+		}
+	}
+	b := Blocker{Kind: BlockerNodeLimit, Object: r.pool.Name, Message: fmt.Sprintf("limits.nodes is %d and replicas is %d", limit.Value(), *replicas)}
+	switch room := limit.Value() - *replicas; {
+	case room <= 0:
+		b.Message += ", which leaves no room for a replacement"
+		b.Remedy = "raise spec.limits.nodes above spec.replicas"
+	case room <= int64(len(stuck)):
+		b.Message += ", and stuck nodes take the room for a replacement: " + someOf(stuck)
+		b.Remedy = "remove those nodes, or raise spec.limits.nodes"
+	default:
+		return nil
+	}
+	return []Blocker{b}
 }
 
 // calendar is a pool's drift budgets over time. Karpenter can only say what holds at one moment.
@@ -139,6 +153,8 @@ func newCalendar(budgets []v1.Budget, nodes int) calendar {
 			c.windows = append(c.windows, window{schedule, b.Duration.Duration, allowed})
 		}
 	}
+	// A window that cannot lower the budget would only be stepped through for nothing.
+	c.windows = slices.DeleteFunc(c.windows, func(w window) bool { return w.allowed >= c.always })
 	return c
 }
 

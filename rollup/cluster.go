@@ -46,7 +46,7 @@ func newCluster(in Input) (*cluster, error) {
 	if in.Now.IsZero() {
 		return nil, errors.New("the input has no time: set Now")
 	}
-	if err := in.Options.Tolerance.Validate(); err != nil {
+	if err := in.Options.validate(); err != nil {
 		return nil, err
 	}
 	in.Now = in.Now.UTC()

@@ -93,6 +93,9 @@ func ClassCondition(class *unstructured.Unstructured, pools map[string]metav1.Co
 	}
 	var worst []string
 	for name, pool := range pools {
+		if !slices.Contains(order, pool.Reason) { // It has not been evaluated.
+			pool.Status, pool.Reason = metav1.ConditionUnknown, string(Unknown)
+		}
 		switch cmp.Compare(slices.Index(order, pool.Reason), slices.Index(order, c.Reason)) {
 		case 1:
 			c.Status, c.Reason, worst = pool.Status, pool.Reason, []string{name}

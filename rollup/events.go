@@ -99,55 +99,74 @@ func (m *member) concerns(e *corev1.Event) bool {
 	return !lastSeen(e).Before(m.claim.CreationTimestamp.Time)
 }
 
-// reportedBlockers takes Karpenter's latest word on a claim for what the objects cannot show.
-func (r *rollout) reportedBlockers(m *member) []Blocker {
-	if len(m.events) == 0 {
-		return nil
-	}
-	events := slices.DeleteFunc(slices.Clone(m.events), func(e *corev1.Event) bool {
-		return e.Reason != reasonBlocked && e.Reason != reasonTerminating || !m.concerns(e)
-	})
-	slices.SortFunc(events, newestFirst)
+// statement is what one Event says about a claim. One without blockers still supersedes others.
+type statement struct {
+	blockers    []Blocker
+	first, last time.Time
+}
 
-	var out []Blocker
-	var latest, superseded time.Time
-	for _, e := range events {
-		blockers := parseBlocked(e.Message, m.name())
-		// A grace period lifts these for drift. They are then about consolidation, and supersede nothing.
-		if len(blockers) > 0 && m.claim.Spec.TerminationGracePeriod != nil && (blockers[0].Kind == BlockerPDB || blockers[0].Kind == BlockerPodDoNotDisrupt) {
+// statements returns what Karpenter has said about disrupting the claim for drift, newest first.
+func (m *member) statements() []statement {
+	var out []statement
+	for _, e := range slices.SortedFunc(slices.Values(m.events), newestFirst) {
+		if e.Reason != reasonBlocked && e.Reason != reasonTerminating || !m.concerns(e) {
 			continue
 		}
-		seen := lastSeen(e)
-		if latest.IsZero() {
-			latest = seen
-		}
-		continues := false
-		for _, b := range blockers {
-			// Karpenter starts a new Event whenever the wording differs, as when a pod is renamed.
-			for i := range out {
-				if out[i].Kind == b.Kind && (b.Kind == BlockerUnschedulable || out[i].Object == b.Object) && out[i].Since.Sub(seen) <= eventLife {
-					continues = true
-					if superseded.IsZero() {
-						out[i].Since = earliest(out[i].Since, firstSeen(e))
-					}
-				}
-			}
-			if !continues && seen.Equal(latest) && r.Now.Sub(seen) <= eventLife && r.cannotCompute(b) {
-				b.Since = firstSeen(e)
-				out = append(out, b)
-			}
-		}
-		if !continues && !seen.Equal(latest) && superseded.IsZero() {
-			superseded = seen
+		blockers := parseBlocked(e.Message, m.name())
+		// With a grace period, an Event about a pod is about consolidation.
+		if m.claim.Spec.TerminationGracePeriod == nil || !slices.ContainsFunc(blockers, liftedByGracePeriod) {
+			out = append(out, statement{blockers, firstSeen(e), lastSeen(e)})
 		}
 	}
 	return out
 }
 
-func (r *rollout) cannotCompute(b Blocker) bool {
+func liftedByGracePeriod(b Blocker) bool {
+	return b.Kind == BlockerPDB || b.Kind == BlockerPodDoNotDisrupt
+}
+
+// reportedBlockers takes Karpenter's latest word on a claim for what the objects cannot show.
+func (r *rollout) reportedBlockers(m *member) []Blocker {
+	if len(m.events) == 0 {
+		return nil
+	}
+	var out []Blocker
+	statements := m.statements()
+	for i, s := range statements {
+		if s.last.Before(statements[0].last) || r.Now.Sub(s.last) > eventLife {
+			break
+		}
+		for _, b := range s.blockers {
+			if r.cannotCompute(m, b) && !slices.ContainsFunc(out, b.sameCause) {
+				b.Since = heldSince(b, s.first, statements[i+1:])
+				out = append(out, b)
+			}
+		}
+	}
+	return out
+}
+
+// heldSince follows a blocker back through older Events, up to a gap or a word of something else.
+// Karpenter starts a new Event whenever the wording differs, as when a pod is renamed.
+func heldSince(b Blocker, since time.Time, older []statement) time.Time {
+	for _, s := range older {
+		if slices.ContainsFunc(s.blockers, b.sameCause) && since.Sub(s.last) <= eventLife {
+			since = earliest(since, s.first)
+		} else if s.last.Before(since) {
+			break
+		}
+	}
+	return since
+}
+
+func (b Blocker) sameCause(other Blocker) bool {
+	return b.Kind == other.Kind && (b.Kind == BlockerUnschedulable || b.Object == other.Object)
+}
+
+func (r *rollout) cannotCompute(m *member, b Blocker) bool {
 	switch b.Kind {
 	case BlockerNodeDoNotDisrupt:
-		return r.Nodes == nil
+		return r.Nodes == nil && !doNotDisrupt(m)
 	case BlockerPodDoNotDisrupt:
 		return r.Pods == nil
 	case BlockerPDB:

@@ -2,6 +2,8 @@ package rollup
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,6 +60,20 @@ type Options struct {
 	Providers provider.Set
 	// ShowSensitive puts the text of userData and its kin in changes, where it is known.
 	ShowSensitive bool
+}
+
+func (o *Options) validate() error {
+	// A misspelt origin would leave all drift uncounted.
+	origins := []drift.Origin{drift.OriginNodePool, drift.OriginNodeClass, drift.OriginCloud, drift.OriginUnknown}
+	for _, origin := range o.Origins {
+		if !slices.Contains(origins, origin) {
+			return fmt.Errorf("origin %q is none of %v", origin, origins)
+		}
+	}
+	if o.DrainStuckAfter < 0 {
+		return fmt.Errorf("a drain cannot be stuck after %s: give a positive time", o.DrainStuckAfter)
+	}
+	return o.Tolerance.Validate()
 }
 
 // ErrNoNodePools keeps an empty input from passing for a cluster without drift.

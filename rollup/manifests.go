@@ -1,6 +1,7 @@
 package rollup
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -65,8 +66,8 @@ func (c *cluster) readManifests(all []Manifest) (manifests, error) {
 		ref := classReference(pool)
 		classGroups[ref.Kind] = append(classGroups[ref.Kind], ref.Group)
 	}
-	all = slices.Clone(all)
-	slices.SortStableFunc(all, func(a, b Manifest) int { return strings.Compare(a.Source, b.Source) })
+	all = slices.DeleteFunc(slices.Clone(all), func(m Manifest) bool { return m.Object == nil })
+	slices.SortStableFunc(all, func(a, b Manifest) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Line, b.Line)) })
 	seen := map[v1.NodeClassReference]Manifest{}
 	for _, m := range all {
 		ref := referenceTo(m.Object)
@@ -79,13 +80,13 @@ func (c *cluster) readManifests(all []Manifest) (manifests, error) {
 		switch groups := classGroups[ref.Kind]; {
 		case ref.Name == "":
 			err = field.Required(field.NewPath("metadata", "name"), "must be a string")
-		case twice && equality.Semantic.DeepEqual(first.Object.Object["spec"], m.Object.Object["spec"]):
+		case twice && first.Object.GetAPIVersion() == m.Object.GetAPIVersion() && equality.Semantic.DeepEqual(first.Object.Object["spec"], m.Object.Object["spec"]):
 			continue
 		case twice:
 			err = fmt.Errorf("%s has a different manifest for the same object: keep one", first.place())
 		case isPool:
 			out.pools[ref.Name], err = c.readPool(m)
-		case len(groups) > 0 && !slices.Contains(groups, ref.Group):
+		case len(groups) > 0 && !slices.Contains(groups, ref.Group) && c.classes[ref] == nil:
 			err = field.Invalid(field.NewPath("apiVersion"), m.Object.GetAPIVersion(), "the cluster's group for this kind is "+slices.Min(groups))
 		default:
 			out.classes[ref], err = m, c.checkClass(m.Object)
@@ -116,15 +117,18 @@ func checkSpec(f provider.Field, manifest, live *unstructured.Unstructured) (any
 	spec := f.WithDefaults(manifest.Object["spec"])
 	errs := f.Validate(path, spec)
 	if live != nil {
-		accepted := f.Validate(path, f.WithDefaults(live.Object["spec"]))
-		errs = slices.DeleteFunc(errs, func(err *field.Error) bool {
-			return slices.ContainsFunc(accepted, func(other *field.Error) bool { return other.Error() == err.Error() })
-		})
+		errs = without(errs, f.Validate(path, f.WithDefaults(live.Object["spec"])))
 	}
 	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
 	return spec, nil
+}
+
+func without(errs, accepted field.ErrorList) field.ErrorList {
+	return slices.DeleteFunc(errs, func(err *field.Error) bool {
+		return slices.ContainsFunc(accepted, func(other *field.Error) bool { return other.Error() == err.Error() })
+	})
 }
 
 func (c *cluster) checkClass(class *unstructured.Unstructured) error {
@@ -152,7 +156,7 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 	if version := m.Object.GetAPIVersion(); version != "karpenter.sh/v1" {
 		return poolManifest{}, field.NotSupported(field.NewPath("apiVersion"), version, []string{"karpenter.sh/v1"})
 	}
-	spec, err := checkSpec(provider.NodePoolSpec(), m.Object, c.rawPools[name])
+	spec, err := checkSpec(provider.NodePoolSpec(), c.keepConsolidateAfter(m.Object), c.rawPools[name])
 	if err != nil {
 		return poolManifest{}, err
 	}
@@ -167,16 +171,36 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 		return poolManifest{}, err
 	}
 	pool.Name = name
-	if errs := checkPoolRules(pool); len(errs) > 0 {
-		return poolManifest{}, errs.ToAggregate()
-	}
+	errs := checkPoolRules(pool)
 	if live := c.pools[name]; live != nil {
+		errs = without(errs, checkPoolRules(live))
 		before, after := classReference(live), classReference(pool)
 		if before.GroupKind() != after.GroupKind() || (live.Spec.Replicas == nil) != (pool.Spec.Replicas == nil) {
 			c.warn("NodePool/"+name, "the API server refuses to change the kind of its class or to add or remove replicas: the pool would have to be replaced")
 		}
 	}
+	if len(errs) > 0 {
+		return poolManifest{}, errs.ToAggregate()
+	}
 	return poolManifest{m, pool}, nil
+}
+
+// keepConsolidateAfter allows for a pool that got this required field by default, with the whole of
+// spec.disruption. An apply that then adds only budgets leaves it in place, and is accepted.
+func (c *cluster) keepConsolidateAfter(manifest *unstructured.Unstructured) *unstructured.Unstructured {
+	live := c.pools[manifest.GetName()]
+	spec, _ := manifest.Object["spec"].(map[string]any)
+	disruption, present := spec["disruption"].(map[string]any)
+	if live == nil || !present || disruption["consolidateAfter"] != nil {
+		return manifest
+	}
+	if after := live.Spec.Disruption.ConsolidateAfter.Duration; after == nil || *after != 0 {
+		return manifest
+	}
+	c.warn("NodePool/"+live.Name, "spec.disruption lacks consolidateAfter, which the API server accepts only while the pool keeps its default: add it")
+	spec, disruption = maps.Clone(spec), maps.Clone(disruption)
+	spec["disruption"], disruption["consolidateAfter"] = disruption, "0s"
+	return &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 }
 
 // checkPoolRules covers what the CRD says in CEL.
@@ -217,6 +241,16 @@ func checkPoolRules(pool *v1.NodePool) field.ErrorList {
 	for i, b := range pool.Spec.Disruption.Budgets {
 		if (b.Schedule == nil) != (b.Duration == nil) {
 			errs = append(errs, field.Required(spec.Child("disruption", "budgets").Index(i), "schedule and duration go together"))
+		}
+	}
+	if pool.Spec.Replicas != nil {
+		if pool.Spec.Weight != nil {
+			errs = append(errs, field.Forbidden(spec.Child("weight"), "a pool with replicas has no weight"))
+		}
+		for _, resource := range slices.Sorted(maps.Keys(pool.Spec.Limits)) {
+			if resource != "nodes" {
+				errs = append(errs, field.Forbidden(spec.Child("limits", string(resource)), "a pool with replicas can limit only nodes"))
+			}
 		}
 	}
 	return errs

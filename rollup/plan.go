@@ -2,6 +2,7 @@ package rollup
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -144,7 +145,15 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 		default:
 			outcomes = c.previewPool(&row, pool, proposed, class)
 		}
+		if live := c.pools[name]; live != nil && row.Action != ActionNone && len(outcomes) == 0 && countsNodes(live) {
+			c.warn("NodePool/"+name, "its status counts nodes but the input has none of its NodeClaims, so what this change replaces is unknown")
+		}
 		plan.add(row, c.claims[name], outcomes)
+	}
+	for name, claims := range c.claims {
+		if name != "" && c.pools[name] == nil && slices.ContainsFunc(claims, isLive) {
+			c.warn("NodePool/"+name, "claims name it but it is not in the input, so what this change does to them is unknown")
+		}
 	}
 	plan.Warnings = c.sortedWarnings()
 	return plan, nil
@@ -173,9 +182,6 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 	responsible := proposed.Manifest
 	if c.pools[row.Name] == nil {
 		row.Action = ActionCreate
-		if len(outcomes) > 0 {
-			c.warn("NodePool/"+row.Name, "claims name it but it is not in the input, so its manifest has nothing to be compared with")
-		}
 		for i, claim := range c.claims[row.Name] {
 			if claim.DeletionTimestamp == nil {
 				outcomes[i] = drift.Outcome{Effect: drift.MayDrift, Reason: drift.ReasonNodePool, Changes: []drift.Change{}}
@@ -196,11 +202,12 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 				responsible = class
 			}
 		}
-		if len(outcomes) == 0 && countsNodes(c.pools[row.Name]) && row.Action == ActionUpdate {
-			c.warn("NodePool/"+row.Name, "its status counts nodes but the input has none of its NodeClaims, so what this change replaces is unknown")
+		if before, after := c.pools[row.Name].Spec.Replicas, pool.Spec.Replicas; before != nil && after != nil && *after < *before {
+			c.warn("NodePool/"+row.Name, fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, and they are not listed", *before, *after))
 		}
 	}
-	row.Source, row.Line = cmp.Or(responsible.Source, class.Source), cmp.Or(responsible.Line, class.Line)
+	responsible = cmp.Or(responsible, class)
+	row.Source, row.Line = responsible.Source, responsible.Line
 	if class.Object == nil && liveClass == nil {
 		c.warn("NodePool/"+row.Name, "its "+className(classReference(pool))+" is neither in the input nor in the manifests")
 	}

@@ -142,7 +142,7 @@ type NodeClaim struct {
 	drift.Verdict
 	// Replacing says that the claim has drifted and Karpenter has begun to remove it.
 	Replacing bool `json:"replacing,omitempty"`
-	// Blockers is everything that holds a drifted claim, in the order in which Karpenter checks.
+	// Blockers is everything that holds a drifted claim, from the node's own to the pool's.
 	Blockers []Blocker `json:"blockers"`
 	// Termination is set for a claim that is going away or has been warned.
 	Termination *interruption.Termination `json:"termination,omitempty"`

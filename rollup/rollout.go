@@ -109,7 +109,9 @@ func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 			if c != nil && c.Status == metav1.ConditionTrue {
 				continue
 			}
-			if failed := c != nil && c.Status == metav1.ConditionFalse; failed || r.Now.Sub(claim.CreationTimestamp.Time) > slowLaunch {
+			// Karpenter leaves a failed launch Unknown, with a reason, and tries again.
+			failed := c != nil && (c.Status == metav1.ConditionFalse || step == v1.ConditionTypeLaunched && c.Reason != "" && c.Reason != "AwaitingReconciliation")
+			if failed || r.Now.Sub(claim.CreationTimestamp.Time) > slowLaunch {
 				message := "not " + strings.ToLower(step)
 				if c != nil && c.Message != "" {
 					message += ": " + c.Message

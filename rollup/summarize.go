@@ -38,14 +38,15 @@ func Summarize(in Input) (*Report, error) {
 		report.NodeClaims = report.NodeClaims[:start+len(c.claims[name])]
 		row := c.summarizePool(name, report.NodeClaims[start:])
 		// The claims of a deleted pool are only waiting to go.
-		live := slices.ContainsFunc(c.claims[name], func(claim *v1.NodeClaim) bool { return claim.DeletionTimestamp == nil })
-		if c.pools[name] != nil || name != "" && live {
+		if c.pools[name] != nil || name != "" && slices.ContainsFunc(c.claims[name], isLive) {
 			report.NodePools = append(report.NodePools, row)
 		}
 	}
 	report.Warnings = c.sortedWarnings()
 	return report, nil
 }
+
+func isLive(claim *v1.NodeClaim) bool { return claim.DeletionTimestamp == nil }
 
 // poolNames includes the pools that only claims name, and "" for claims that name none.
 func (c *cluster) poolNames() ([]string, error) {

@@ -1,0 +1,95 @@
+package rollup_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+func fleetInput(claims, podsPerNode int) rollup.Input {
+	c := fleet.New(fleet.Options{Claims: claims, PodsPerNode: podsPerNode, Varied: true})
+	return rollup.Input{
+		NodePools: c.NodePools, NodeClaims: c.NodeClaims, NodeClasses: c.NodeClasses,
+		Nodes: c.Nodes, Pods: c.Pods, PodDisruptionBudgets: c.PodDisruptionBudgets,
+		Now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC),
+	}
+}
+
+func perClaim(b *testing.B, claims int) {
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*claims), "ns/claim")
+}
+
+// eachFleet covers each large cluster and one a tenth of its size. Thirty pods a node bring 0.6 PDBs.
+func eachFleet(b *testing.B, run func(*testing.B, rollup.Input)) {
+	for _, size := range []struct{ claims, pods int }{{10_000, 0}, {100_000, 0}, {1_000, 30}, {10_000, 30}} {
+		b.Run(fmt.Sprintf("claims=%d/pods=%d", size.claims, size.claims*size.pods), func(b *testing.B) {
+			b.ReportAllocs()
+			run(b, fleetInput(size.claims, size.pods))
+			perClaim(b, size.claims)
+		})
+	}
+}
+
+func BenchmarkSummarize(b *testing.B) {
+	eachFleet(b, func(b *testing.B, in rollup.Input) {
+		for b.Loop() {
+			if report, err := rollup.Summarize(in); err != nil || len(report.NodeClaims) != len(in.NodeClaims) {
+				b.Fatal("not every claim has a row: ", err)
+			}
+		}
+	})
+}
+
+// BenchmarkKarpenterRequirements is the yardstick: one of the checks that Karpenter's controller
+// makes for each claim, built as it builds it.
+func BenchmarkKarpenterRequirements(b *testing.B) {
+	in := fleetInput(100_000, 0)
+	pools := map[string]*v1.NodePool{}
+	for _, pool := range in.NodePools {
+		pools[pool.Name] = pool
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		for _, claim := range in.NodeClaims {
+			required := scheduling.NewNodeSelectorRequirementsWithMinValues(pools[claim.Labels[v1.NodePoolLabelKey]].Spec.Template.Spec.Requirements...)
+			if err := scheduling.NewLabelRequirements(claim.Labels).Compatible(required); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+	perClaim(b, len(in.NodeClaims))
+}
+
+// BenchmarkPreview plans a new label on every pool and a new tag on their class.
+func BenchmarkPreview(b *testing.B) {
+	eachFleet(b, func(b *testing.B, in rollup.Input) {
+		class := in.NodeClasses[0].DeepCopy()
+		err := unstructured.SetNestedField(class.Object, "new", "spec", "tags", "release")
+		proposal := rollup.Proposal{Manifests: []rollup.Manifest{{Source: "class.yaml", Object: class}}}
+		for _, pool := range in.NodePools {
+			pool = pool.DeepCopy()
+			pool.APIVersion, pool.Kind, pool.Spec.Template.Labels = "karpenter.sh/v1", "NodePool", map[string]string{"release": "new"}
+			object := &unstructured.Unstructured{}
+			if err == nil {
+				object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(pool)
+			}
+			proposal.Manifests = append(proposal.Manifests, rollup.Manifest{Source: pool.Name + ".yaml", Object: object})
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+		for b.Loop() {
+			if plan, err := rollup.Preview(in, proposal); err != nil || len(plan.NodeClaims) != len(in.NodeClaims)*3/4 {
+				b.Fatal("not every current claim drifts: ", err)
+			}
+		}
+	})
+}
