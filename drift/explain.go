@@ -90,8 +90,12 @@ func (x *explanation) classHash() {
 	if x.launch == nil || !x.launch.sameClassKind {
 		x.add(OriginNodeClass)
 		x.verdict.Partial = true
-		x.say(fmt.Sprintf("The hash of %s went from %s to %s. Naming the fields takes a snapshot, which nodedrift's controller stores at launch.",
-			x.className, x.claim.Annotations[x.class.key], x.class.hash))
+		if ref := x.claim.Spec.NodeClassRef; ref != nil && ref.Name != x.NodeClass.GetName() {
+			x.say(fmt.Sprintf("%s differs from %s/%s, which the claim was launched from.", x.className, ref.Kind, ref.Name))
+		} else {
+			x.say(fmt.Sprintf("The hash of %s went from %s to %s.", x.className, x.claim.Annotations[x.class.key], x.class.hash))
+		}
+		x.say("Naming the fields takes a snapshot, which nodedrift's controller stores at launch.")
 		return
 	}
 	hashed := changesOf(x.className, BasisSnapshot, x.launch.classChanges, provider.EffectDrift)
@@ -99,20 +103,24 @@ func (x *explanation) classHash() {
 	for i := range unknown {
 		unknown[i].Message = "nodedrift does not know whether this field is hashed"
 	}
-	if len(hashed)+len(unknown) == 0 {
+	switch {
+	case len(hashed)+len(unknown) > 0:
+		x.add(OriginNodeClass, slices.Concat(hashed, unknown)...)
+	case x.class.doubt != "":
+		x.add(OriginNodeClass)
+		x.say(fmt.Sprintf("%s is back to what the claim was launched from, and Karpenter has yet to observe that.", x.className))
+	default:
 		x.add(OriginUnknown)
 		x.say(fmt.Sprintf("The hash of %s moved without a change to its spec. "+
 			"A candidate is the cluster CA, which the AWS provider hashes too; another is an upgrade of Karpenter.", x.className))
-		return
 	}
-	x.add(OriginNodeClass, slices.Concat(hashed, unknown)...)
 }
 
 // resolved explains drift from what the class resolves to, and says whether an edit caused it.
 func (x *explanation) resolved(check *provider.Check, seen ...Change) {
-	var edits []Change
+	var edits []snapshot.Change
 	if x.launch != nil && x.launch.sameClassKind {
-		edits = changesOf(x.className, BasisSnapshot, under(x.launch.classChanges, check.Selector), provider.EffectSelector)
+		edits = under(x.launch.classChanges, check.Selector)
 	}
 	spec, _ := x.NodeClass.Object["spec"].(map[string]any)
 	origin := OriginUnknown
@@ -121,10 +129,10 @@ func (x *explanation) resolved(check *provider.Check, seen ...Change) {
 		origin = OriginNodeClass
 	case check.Selector == "", x.launch != nil && x.launch.sameClassKind && x.taken.AtLaunch, x.classUneditedSinceLaunch():
 		origin = OriginCloud
-	case check.Pinned(spec) && len(seen) > 0:
+	case check.ByID(spec) && len(seen) > 0:
 		origin = OriginNodeClass
 	}
-	x.add(origin, edits...)
+	x.add(origin, changesOf(x.className, BasisSnapshot, edits, provider.EffectSelector)...)
 	x.add(origin, seen...)
 }
 

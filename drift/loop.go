@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ const (
 // loopFinder looks through a pool's drifted claims for a sign that replacing them cannot help.
 type loopFinder struct {
 	proof   *Loop
-	witness string
+	witness *v1.NodeClaim // the newest claim that bears the proof out
 	young   map[launchKey]*generations
 }
 
@@ -30,20 +31,36 @@ type loopFinder struct {
 type launchKey struct{ reason, poolHash, classHash, image string }
 
 type generations struct {
-	count                    int
-	firstDrift, lastCreation time.Time
-	newest                   *v1.NodeClaim
+	count      int
+	firstDrift time.Time
+	newest     *v1.NodeClaim
+}
+
+// newer breaks ties by name, so that the order of the input does not matter.
+func newer(claim, than *v1.NodeClaim) bool {
+	return than == nil || cmp.Or(claim.CreationTimestamp.Compare(than.CreationTimestamp.Time), cmp.Compare(than.Name, claim.Name)) > 0
+}
+
+// endedAfter reports whether a later claim came up current, which a loop would not allow.
+func endedAfter(last *v1.NodeClaim, claims []*v1.NodeClaim, verdicts []Verdict) bool {
+	for i, claim := range claims {
+		if verdicts[i].State == Current && claim.CreationTimestamp.After(last.CreationTimestamp.Time) &&
+			trueCondition(claim, v1.ConditionTypeInitialized) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *causes) {
 	if c.launched == nil {
 		return
 	}
-	if !c.pool && !c.class && e.Now.Sub(c.launched.LastTransitionTime.Time).Abs() >= flap && (f.proof == nil || claim.Name < f.witness) {
+	if !c.pool && !c.class && e.Now.Sub(c.launched.LastTransitionTime.Time).Abs() >= flap && newer(claim, f.witness) {
 		if i := slices.IndexFunc(c.requirements, func(r *provider.Requirement) bool {
 			return !relabelled(r.Key) && failsOwnSpec(e.rules, claim, r.Key)
 		}); i >= 0 {
-			f.proof, f.witness = provedLoop(c.requirements[i], claim), claim.Name
+			f.proof, f.witness = provedLoop(c.requirements[i], claim), claim
 		}
 	}
 
@@ -70,35 +87,27 @@ func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *causes) {
 	if drifted.Before(g.firstDrift) {
 		g.firstDrift = drifted
 	}
-	if g.newest == nil || created.After(g.lastCreation) || created.Equal(g.lastCreation) && claim.Name < g.newest.Name {
-		g.lastCreation, g.newest = created, claim
+	if newer(claim, g.newest) {
+		g.newest = claim
 	}
 }
 
 func (f *loopFinder) result(in Input, verdicts []Verdict) *Loop {
-	if f.proof != nil {
+	if f.proof != nil && !endedAfter(f.witness, in.NodeClaims, verdicts) {
 		return f.proof
 	}
 	var found *generations
 	for _, g := range f.young {
 		// A claim created just after another drifted may have raced the same edit.
-		again := g.count > 1 && g.lastCreation.Sub(g.firstDrift) >= flap
-		if again && (found == nil || g.lastCreation.After(found.lastCreation) || g.lastCreation.Equal(found.lastCreation) && g.newest.Name < found.newest.Name) {
+		again := g.count > 1 && g.newest.CreationTimestamp.Sub(g.firstDrift) >= flap
+		if again && (found == nil || newer(g.newest, found.newest)) {
 			found = g
 		}
 	}
-	if found == nil {
+	if found == nil || endedAfter(found.newest, in.NodeClaims, verdicts) {
 		return nil
 	}
-	var newest Verdict
-	for i, claim := range in.NodeClaims {
-		if claim == found.newest {
-			newest = verdicts[i]
-		}
-		if verdicts[i].State == Current && claim.CreationTimestamp.After(found.lastCreation) && trueCondition(claim, v1.ConditionTypeInitialized) != nil {
-			return nil // A later claim came up current, so it is over.
-		}
-	}
+	newest := verdicts[slices.Index(in.NodeClaims, found.newest)]
 	message := fmt.Sprintf("Inferred: %d claims, one after another, drifted with %s soon after they were created.", found.count, newest.Reason)
 	for _, c := range newest.Changes {
 		if c.Basis == BasisObserved && c.From != nil && c.To != nil {

@@ -125,7 +125,7 @@ func (p *predictor) tallyCheck(claim *v1.NodeClaim, check *provider.Check, now *
 		return
 	}
 	since, known := p.sinceLaunch(claim)
-	if !known || len(under(since, check.Selector)) > 0 {
+	if !known || len(under(since, check.Selector)) > 0 || !p.launchedBySnapshotSelector(claim, check) {
 		t.settle(drifted, drifted, check.Reason)
 		t.doubt(check.Reason, edits...)
 		return
@@ -135,6 +135,24 @@ func (p *predictor) tallyCheck(claim *v1.NodeClaim, check *provider.Check, now *
 	if !check.Pinned(p.class.proposed.Spec) {
 		t.may.note(check.Reason, edits...) // The same selector may find something else by now.
 	}
+}
+
+// launchedBySnapshotSelector doubts a snapshot taken after launch, whose selector may already have
+// been edited, unless it resolved to the very image that the claim runs.
+func (p *predictor) launchedBySnapshotSelector(claim *v1.NodeClaim, check *provider.Check) bool {
+	l, taken := p.launchOf(claim)
+	if taken.AtLaunch {
+		return true
+	}
+	if check.Selector != p.after.rules.ImageTerms || check.Prove == nil || claim.Status.ImageID == "" {
+		return false
+	}
+	test := check.Prove(&unstructured.Unstructured{Object: map[string]any{"spec": l.NodeClass.Spec, "status": l.NodeClass.Resolved}})
+	if test == nil {
+		return false
+	}
+	_, fails := test(claim, nil)
+	return !fails
 }
 
 // restoresSnapshot reports whether the manifest undoes the edit that drifted the claim's hash.

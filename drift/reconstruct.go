@@ -161,13 +161,13 @@ func annotationChoices(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules
 	return choices
 }
 
-// isSystemKey finds the labels and annotations that Karpenter or its provider usually sets.
+// isSystemKey finds the labels and annotations that Karpenter, its provider or nodedrift usually sets.
 func isSystemKey(key string, rules *provider.Rules) bool {
 	domain, _, _ := strings.Cut(key, "/")
 	if domain == "kubernetes.io" || domain == "topology.kubernetes.io" || key == corev1.LabelInstanceTypeStable || key == corev1.LabelWindowsBuild {
 		return true
 	}
-	return slices.ContainsFunc(append([]string{"karpenter.sh"}, rules.LabelDomains...), func(system string) bool {
+	return slices.ContainsFunc(append([]string{"karpenter.sh", "nodedrift.io"}, rules.LabelDomains...), func(system string) bool {
 		return domain == system || strings.HasSuffix(domain, "."+system)
 	})
 }

@@ -71,8 +71,8 @@ type Change struct {
 	Path   string `json:"path"`
 	// From is nil for a field that was added, and To for one that was removed. Both are JSON values.
 	// For a requirement, From is the claim's label and To is what is required of it.
-	From    any    `json:"from,omitempty"`
-	To      any    `json:"to,omitempty"`
+	From    any    `json:"from,omitzero"`
+	To      any    `json:"to,omitzero"`
 	Basis   Basis  `json:"basis"`
 	Message string `json:"message,omitempty"`
 }

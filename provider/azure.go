@@ -97,7 +97,7 @@ func azureKubelet() Field {
 	return object("kubelet", "KubeletConfiguration",
 		text("cpuManagerPolicy").goName("CPUManagerPolicy").or("none"),
 		flag("cpuCFSQuota").goName("CPUCFSQuota").or(true),
-		Field{Name: "cpuCFSQuotaPeriod", Type: Duration, GoName: "CPUCFSQuotaPeriod", GoType: "Duration", Default: "100ms"},
+		Field{Name: "cpuCFSQuotaPeriod", Type: Duration, GoName: "CPUCFSQuotaPeriod", GoType: "Duration", ZeroIsAbsent: true, Default: "100ms"},
 		int32Field("imageGCHighThresholdPercent"),
 		int32Field("imageGCLowThresholdPercent"),
 		text("topologyManagerPolicy").or("none"),

@@ -42,8 +42,15 @@ type Mismatch struct {
 	Sentence string
 }
 
-// Pinned reports whether the check's selector names fixed resources, so that only an edit can
+// ByID reports whether the check's selector names resources by id alone, so that only an edit can
 // change what it resolves to.
+func (c Check) ByID(spec map[string]any) bool {
+	terms := len(objects(spec[c.Selector]))
+	return terms > 0 && len(column(spec[c.Selector], "id")) == terms
+}
+
+// Pinned reports whether the check's selector names ids or a fixed image release. A release still
+// resolves to other images after an upgrade of Kubernetes.
 func (c Check) Pinned(spec map[string]any) bool {
 	terms := objects(spec[c.Selector])
 	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term map[string]any) bool {

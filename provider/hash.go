@@ -64,8 +64,9 @@ func hashValue(f Field, value any) uint64 {
 		return sum
 	case Duration:
 		// Both Kubernetes and Karpenter wrap a duration in a struct whose one field is Duration.
+		// Karpenter's is a pointer, so its zero is hashed.
 		sum = hashText(f.GoType)
-		if d, _ := time.ParseDuration(fmt.Sprint(value)); d != 0 {
+		if d, _ := time.ParseDuration(fmt.Sprint(value)); d != 0 || f.GoType == "NillableDuration" {
 			sum = hashWords(sum ^ hashWords(hashText("Duration"), hashWords(uint64(d))))
 		}
 		return sum

@@ -24,6 +24,8 @@ type Requirement struct {
 	valueAliases  map[string]string
 	merged        *scheduling.Requirement
 	allowsAbsence bool
+	// zoneStandsIn lets the standard zone label answer for a claim that lacks this one.
+	zoneStandsIn bool
 }
 
 // Requirements merges requirements by key with Karpenter's scheduling package, after applying the
@@ -62,6 +64,10 @@ func (r *Rules) Requirements(requirements []v1.NodeSelectorRequirementWithMinVal
 			spellings: []string{key}, valueAliases: r.ValueAliases[key], merged: merged[key],
 			allowsAbsence: operator == corev1.NodeSelectorOpNotIn || operator == corev1.NodeSelectorOpDoesNotExist,
 		}
+		// Every provider that we can read aliases its storage driver's zone label. Assuming otherwise
+		// of the rest would report a healthy pool as drifted for ever.
+		req.zoneStandsIn = r.guessZoneAliases && key != corev1.LabelTopologyZone &&
+			strings.HasPrefix(key, "topology.") && strings.HasSuffix(key, "/zone")
 		for _, aliases := range []map[string]string{v1.NormalizedLabels, r.LabelAliases} {
 			for alias, target := range aliases {
 				if target == key {
@@ -76,11 +82,6 @@ func (r *Rules) Requirements(requirements []v1.NodeSelectorRequirementWithMinVal
 
 // LabelKey resolves the provider's and Karpenter's aliases of a label key.
 func (r *Rules) LabelKey(key string) string {
-	// Every provider that we can read aliases its storage driver's zone label. Assuming otherwise
-	// of the rest would report a healthy pool as drifted for ever.
-	if r.guessZoneAliases && strings.HasPrefix(key, "topology.") && strings.HasSuffix(key, "/zone") {
-		return corev1.LabelTopologyZone
-	}
 	return cmp.Or(r.LabelAliases[key], v1.NormalizedLabels[key], key)
 }
 
@@ -95,6 +96,9 @@ func (r *Requirement) Value(labels map[string]string) (value string, present boo
 			return "", false
 		}
 		value, present = found, true
+	}
+	if !present && r.zoneStandsIn {
+		value, present = labels[corev1.LabelTopologyZone]
 	}
 	return value, present
 }

@@ -70,6 +70,9 @@ func (f Field) Validate(path *field.Path, value any) field.ErrorList {
 		}
 	default:
 		n, ok := integer(value)
+		if ok && f.Type == Quantity && f.badText(fmt.Sprint(n)) != "" {
+			errs = append(errs, field.Invalid(path, n, "must be a quantity with a unit, such as 100Gi"))
+		}
 		if ok && f.Min != nil && float64(n) < *f.Min {
 			errs = append(errs, field.Invalid(path, n, fmt.Sprintf("must be at least %v", *f.Min)))
 		}
@@ -151,7 +154,11 @@ func (f Field) Canonical(value any) any {
 	}
 	switch f.Type {
 	case Duration:
-		if d, err := time.ParseDuration(fmt.Sprint(value)); err == nil {
+		d, err := time.ParseDuration(fmt.Sprint(value))
+		if err == nil && d == 0 && f.ZeroIsAbsent {
+			return nil
+		}
+		if err == nil {
 			return d.String()
 		}
 	case Quantity:

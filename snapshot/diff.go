@@ -17,8 +17,8 @@ type Change struct {
 	// key, by its value if it is a scalar, or else by its position.
 	Path string `json:"path"`
 	// From is nil for an addition, and To for a removal. Both are JSON values.
-	From   any             `json:"from,omitempty"`
-	To     any             `json:"to,omitempty"`
+	From   any             `json:"from,omitzero"`
+	To     any             `json:"to,omitzero"`
 	Effect provider.Effect `json:"effect"`
 }
 
