@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrift/nodedrift/internal/render"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+func oneName(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes the name of one %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}
+
+// splitName takes kubectl's "nodeclaim.karpenter.sh/name" apart. The kind is optional.
+func splitName(arg string) (kind, name string) {
+	kind, name, typed := strings.Cut(arg, "/")
+	if !typed {
+		return "", arg
+	}
+	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+	return strings.TrimSuffix(kind, "s"), name
+}
+
+func (a *app) explainCommand() *cobra.Command {
+	var flags reportFlags
+	cmd := &cobra.Command{
+		Use:               "explain NAME",
+		Short:             "Say what changed for a pool, claim or node, and what holds it",
+		Example:           "  nodedrift explain web\n  nodedrift explain node/ip-10-0-0-1.us-west-2.compute.internal",
+		Args:              oneName("NodePool, NodeClaim or Node"),
+		ValidArgsFunction: a.completePools,
+		PreRunE:           a.accepts(viewFormats()...),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := a.report(cmd.Context(), rollup.Options{DrainStuckAfter: flags.drainStuck})
+			if err != nil {
+				return err
+			}
+			view, err := narrow(report, args[0])
+			if err != nil {
+				return err
+			}
+			return show(a, report, report.Warnings, func() *render.Document { return view(report, a.renderOptions()) })
+		},
+	}
+	flags.addDrainStuck(cmd)
+	return cmd
+}
+
+// narrow cuts a report down to one pool or claim, and returns the view that fits.
+func narrow(report *rollup.Report, arg string) (func(*rollup.Report, render.Options) *render.Document, error) {
+	kind, name := splitName(arg)
+	keepPool := func(name string) {
+		report.NodePools = slices.DeleteFunc(report.NodePools, func(p rollup.NodePool) bool { return p.Name != name })
+	}
+	if (kind == "" || kind == "nodepool") && slices.ContainsFunc(report.NodePools, func(p rollup.NodePool) bool { return p.Name == name }) {
+		keepPool(name)
+		report.NodeClaims = slices.DeleteFunc(report.NodeClaims, func(c rollup.NodeClaim) bool { return c.NodePool != name })
+		return render.ExplainPool, nil
+	}
+	i := slices.IndexFunc(report.NodeClaims, func(c rollup.NodeClaim) bool {
+		return name != "" && ((kind == "" || kind == "nodeclaim") && c.Name == name || (kind == "" || kind == "node") && c.Node == name)
+	})
+	if i < 0 {
+		return nil, fmt.Errorf("there is no NodePool, NodeClaim or Karpenter node %q; 'nodedrift status --nodeclaims' lists them", arg)
+	}
+	report.NodeClaims = report.NodeClaims[i : i+1]
+	keepPool(report.NodeClaims[0].NodePool)
+	return render.ExplainClaim, nil
+}

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/live"
+	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+type timeFlag struct{ time.Time }
+
+func (t *timeFlag) Type() string { return "time" }
+
+func (t *timeFlag) String() string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(time.RFC3339)
+}
+
+func (t *timeFlag) Set(value string) (err error) {
+	if t.Time, err = time.Parse(time.RFC3339, value); err != nil {
+		return errors.New("want a time such as 2026-12-25T10:46:44Z")
+	}
+	return nil
+}
+
+func (a *app) clock() time.Time {
+	if a.now.IsZero() {
+		return time.Now().Truncate(time.Second)
+	}
+	return a.now.Time
+}
+
+func (a *app) client() (*live.Client, error) {
+	config, err := a.kube.ToRESTConfig()
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w; pass --kubeconfig, or read saved objects with --from", err)
+	}
+	return live.New(config)
+}
+
+// read loads the saved objects if there are any, and else the cluster's.
+func (a *app) read(ctx context.Context) (live.State, error) {
+	if len(a.from) > 0 {
+		objects, err := source.Load(a.from, a.stdin)
+		return live.State{Objects: objects}, err
+	}
+	client, err := a.client()
+	if err != nil {
+		return live.State{}, err
+	}
+	return client.Read(ctx)
+}
+
+func (a *app) input(state live.State, opts rollup.Options) rollup.Input {
+	opts.ShowSensitive = a.showSensitive
+	return rollup.Input{
+		NodePools: state.NodePools, RawNodePools: state.RawNodePools, NodeClaims: state.NodeClaims, NodeClasses: state.NodeClasses,
+		Nodes: state.Nodes, Pods: state.Pods, PodDisruptionBudgets: state.PodDisruptionBudgets, Events: state.Events,
+		ConfigMaps: state.ConfigMaps, Now: a.clock(), Options: opts,
+	}
+}
+
+func (a *app) summarize(state live.State, opts rollup.Options) (*rollup.Report, error) {
+	report, err := rollup.Summarize(a.input(state, opts))
+	if err != nil {
+		return nil, a.withWayOut(err)
+	}
+	report.Warnings = append(report.Warnings, state.Warnings...)
+	return report, nil
+}
+
+func (a *app) report(ctx context.Context, opts rollup.Options) (*rollup.Report, error) {
+	state, err := a.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.summarize(state, opts)
+}
+
+func (a *app) withWayOut(err error) error {
+	switch {
+	case !errors.Is(err, rollup.ErrNoNodePools):
+		return err
+	case len(a.from) > 0:
+		return fmt.Errorf("%s: %w; save one with 'nodedrift dump', or with 'kubectl get nodepools,nodeclaims -o json'", strings.Join(a.from, ", "), err)
+	}
+	return errors.New("the cluster has no NodePool; check that the context is the right one")
+}
+
+// reportFlags are the flags that tune a Report.
+type reportFlags struct {
+	tolerance  string
+	origins    []string
+	drainStuck time.Duration
+}
+
+func (f *reportFlags) addDrainStuck(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&f.drainStuck, "drain-stuck-after", 15*time.Minute, "how long a node may take to go before its drain counts as stuck")
+}
+
+func (f *reportFlags) addTolerance(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.tolerance, "tolerance", "", "drifted nodes to tolerate in each pool, as a `count or percentage`; a pool's "+rollup.ToleranceAnnotation+" annotation wins")
+}
+
+func (f *reportFlags) addAll(cmd *cobra.Command) {
+	f.addDrainStuck(cmd)
+	f.addTolerance(cmd)
+	cmd.Flags().StringSliceVar(&f.origins, "origin", nil, "count only drift of these `origins`: NodePool, NodeClass, Cloud; drift of unknown origin always counts")
+}
+
+func (f *reportFlags) options(pools []string) (rollup.Options, error) {
+	opts := rollup.Options{Only: pools, Tolerance: rollup.Tolerance(f.tolerance), DrainStuckAfter: f.drainStuck}
+	known := []drift.Origin{drift.OriginNodePool, drift.OriginNodeClass, drift.OriginCloud, drift.OriginUnknown}
+	for _, name := range f.origins {
+		i := slices.IndexFunc(known, func(o drift.Origin) bool { return strings.EqualFold(string(o), name) })
+		if i < 0 {
+			return opts, fmt.Errorf("unknown origin %q: want NodePool, NodeClass or Cloud", name)
+		}
+		opts.Origins = append(opts.Origins, known[i])
+	}
+	return opts, opts.Tolerance.Validate()
+}
+
+// completePools offers the names of pools, and stays silent if it cannot read them.
+func (a *app) completePools(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
+	defer cancel()
+	var state live.State
+	var client *live.Client
+	err := errors.New("standard input is the terminal")
+	if len(a.from) == 0 {
+		if client, err = a.client(); err == nil {
+			state, err = client.ReadPools(ctx)
+		}
+	} else if !slices.Contains(a.from, "-") {
+		state, err = a.read(ctx)
+	}
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	var names []string
+	for _, pool := range state.NodePools {
+		if strings.HasPrefix(pool.Name, prefix) && !slices.Contains(args, pool.Name) {
+			names = append(names, pool.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,138 @@
+// Package cli is the nodedrift command. It reads, calls the library and prints: it decides nothing.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // Kubeconfigs that kubectl accepts must work.
+
+	"github.com/nodedrift/nodedrift/internal/controller"
+	"github.com/nodedrift/nodedrift/internal/render"
+)
+
+// Exit codes.
+const (
+	exitDone   = 0
+	exitDenied = 1
+	exitError  = 2
+)
+
+// errDenied ends a command that has already said why its answer is no.
+var errDenied = errors.New("denied")
+
+// version is set by the linker in release builds.
+var version string
+
+// app is what all commands share.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	kube           *genericclioptions.ConfigFlags
+
+	from          []string
+	now           timeFlag
+	output        string
+	colour        string
+	showSensitive bool
+}
+
+// Run runs a command line, whose first word is the program's name, and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, kube: genericclioptions.NewConfigFlags(true)}
+	root := a.rootCommand()
+	program, args := strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:]
+	if strings.HasPrefix(program, "kubectl") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl nodedrift"}
+	}
+	// kubectl completes a plugin's arguments by running it under this name.
+	if strings.HasPrefix(program, "kubectl_complete-") {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitDone
+	case errors.Is(err, errDenied):
+		return exitDenied
+	default:
+		for line := range strings.Lines("error: " + strings.TrimSpace(err.Error())) {
+			fmt.Fprintln(stderr, render.Clean(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+		}
+		return exitError
+	}
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "nodedrift",
+		Short: "See, explain and gate Karpenter's drift",
+		Long: `nodedrift says which of Karpenter's nodes have drifted, what changed, why a rollout is stuck,
+what a manifest change would replace, and why a node is going away.
+
+It reads the kubeconfig's cluster, or saved objects with --from.
+Exit codes: 0 done or allowed, 1 denied or timed out, 2 error.`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	a.kube.AddFlags(flags)
+	// kubectl's flags all work. Listing its twenty would bury ours.
+	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != "kubeconfig" && f.Name != "context" })
+	flags.Lookup("kubeconfig").Usage = "the kubeconfig file; kubectl's other connection flags work too"
+	flags.StringArrayVar(&a.from, "from", nil, "read saved objects from this `path`: a file, a folder, or - for standard input (repeatable)")
+	flags.Var(&a.now, "now", "the `time` to judge at, in RFC 3339 (default: the present)")
+	flags.StringVarP(&a.output, "output", "o", "", "output `format`: json, yaml, wide or markdown")
+	flags.StringVar(&a.colour, "color", "auto", "`when` to use colour: auto, always or never")
+	flags.BoolVar(&a.showSensitive, "show-sensitive", false, "show the text of userData and its kin")
+	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(viewFormats(), cobra.ShellCompDirectiveNoFileComp))
+
+	root.AddCommand(a.statusCommand(), a.explainCommand(), a.gateCommand(), a.waitCommand(), a.planCommand(),
+		a.whyCommand(), a.classifyCommand(), a.snapshotCommand(), a.dumpCommand(), stoppable(controller.Command(a.kube.ToRESTConfig)))
+	return root
+}
+
+// stoppable lets a command finish its work when it is told to stop. The others just die.
+func stoppable(cmd *cobra.Command) *cobra.Command {
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // A second signal kills.
+		cmd.SetContext(ctx)
+		return run(cmd, args)
+	}
+	return cmd
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func (a *app) warn(warnings ...string) {
+	for _, w := range warnings {
+		fmt.Fprintln(a.stderr, "warning: "+render.Clean(w))
+	}
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrift/nodedrift/internal/live"
+	"github.com/nodedrift/nodedrift/internal/render"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// errDecided ends the watch once the wait has its answer.
+var errDecided = errors.New("decided")
+
+// waiter follows a rollout.
+type waiter struct {
+	notices
+	opts            rollup.Options
+	timeout, settle time.Duration
+
+	classes map[string]rollup.ClassState
+	lines   map[string]string // the last progress line of each pool
+	last    *rollup.Report
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	var flags reportFlags
+	w := &waiter{notices: notices{app: a, screen: &screen{out: a.stderr}}, classes: map[string]rollup.ClassState{}, lines: map[string]string{}}
+	cmd := &cobra.Command{
+		Use:   "wait [POOL...]",
+		Short: "Wait until the rollout has ended",
+		Long: `Wait until every pool is ready and has no drift beyond its tolerance.
+
+It is safe to start straight after an apply. It exits 1 on a timeout, or at once on a rollout that
+cannot end, and then prints what holds the rollout. With --from or --timeout 0 it checks once.`,
+		Example:           "  kubectl apply -f nodepools/ && nodedrift wait --timeout 45m",
+		ValidArgsFunction: a.completePools,
+		PreRunE:           a.accepts(viewFormats()...),
+		RunE: func(cmd *cobra.Command, pools []string) (err error) {
+			if w.opts, err = flags.options(pools); err != nil {
+				return err
+			}
+			if w.timeout < 0 || w.settle < 0 {
+				return errors.New("--timeout and --settle must not be negative")
+			}
+			if err := w.follow(cmd.Context()); err != nil {
+				return err
+			}
+			return w.conclude()
+		},
+	}
+	flags.addAll(cmd)
+	cmd.Flags().DurationVar(&w.timeout, "timeout", 30*time.Minute, "how long to wait")
+	cmd.Flags().DurationVar(&w.settle, "settle", 30*time.Second, "how long to hold after a NodeClass has changed, for drift that only Karpenter can see")
+	return cmd
+}
+
+// follow returns nil once w.last is the answer, whether yes or no.
+func (w *waiter) follow(ctx context.Context) (err error) {
+	if len(w.from) > 0 {
+		w.last, err = w.report(ctx, w.opts)
+		return err
+	}
+	client, err := w.client()
+	if err != nil {
+		return err
+	}
+	if w.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, w.timeout)
+		defer cancel()
+	}
+	err = client.Watch(ctx, live.Watcher{Visit: w.visit, Interrupted: w.interrupted})
+	w.screen.erase()
+	if errors.Is(err, errDecided) || errors.Is(err, context.DeadlineExceeded) && w.last != nil {
+		return nil
+	}
+	return err
+}
+
+func (w *waiter) visit(state live.State) error {
+	// Settling runs on the real clock, which --now does not stop.
+	now := time.Now()
+	w.opts.SettlingUntil = map[string]time.Time{}
+	for _, class := range state.NodeClasses {
+		name := class.GetKind() + "/" + class.GetName()
+		w.classes[name] = rollup.TrackClass(w.classes[name], class, nil, now)
+		if left := w.classes[name].ChangedAt.Add(w.settle).Sub(now); left > 0 {
+			w.opts.SettlingUntil[name] = w.clock().Add(left + time.Second).Truncate(time.Second)
+		}
+	}
+	report, err := w.summarize(state, w.opts)
+	if err != nil {
+		return err
+	}
+	w.last = report
+	w.warnOnce(report.Warnings)
+	if len(w.pools(unfinished)) == 0 || len(w.pools(looping)) > 0 || w.timeout == 0 {
+		return errDecided
+	}
+	if _, isTerminal := terminalRows(w.stderr); isTerminal {
+		return w.screen.draw(render.Status(report, render.Options{}).Terminal(w.colours(w.stderr)))
+	}
+	for i := range report.NodePools {
+		p := &report.NodePools[i]
+		if line := render.Progress(p); line != w.lines[p.Name] && (w.lines[p.Name] != "" || !p.Finished()) {
+			w.lines[p.Name] = line
+			fmt.Fprintln(w.stderr, now.UTC().Format(time.TimeOnly), line)
+		}
+	}
+	return nil
+}
+
+func unfinished(p *rollup.NodePool) bool { return !p.Finished() }
+func looping(p *rollup.NodePool) bool    { return p.Phase == rollup.Looping }
+
+func (w *waiter) pools(match func(*rollup.NodePool) bool) []string {
+	var names []string
+	for p := range slices.Values(w.last.NodePools) {
+		if match(&p) {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}
+
+func (w *waiter) conclude() error {
+	w.warnOnce(w.last.Warnings)
+	if err := show(w.app, w.last, nil, func() *render.Document { return render.Status(w.last, w.renderOptions()) }); err != nil {
+		return err
+	}
+	var why string
+	switch waiting := strings.Join(w.pools(unfinished), ", "); {
+	case waiting == "":
+		return nil
+	case len(w.pools(looping)) > 0:
+		why = "the rollout cannot end, because it is looping: " + strings.Join(w.pools(looping), ", ")
+	case len(w.from) > 0 || w.timeout == 0:
+		why = "the rollout has not ended: " + waiting
+	default:
+		why = fmt.Sprintf("timed out after %s, waiting for %s", w.timeout, waiting)
+	}
+	fmt.Fprintln(w.stderr, render.Clean(why))
+	return errDenied
+}

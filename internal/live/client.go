@@ -1,0 +1,155 @@
+// Package live reads a cluster's objects from its API server, once or as they change. Pages and
+// watch events go through the same decoder as saved files, so both give the same answers.
+package live
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodedrift/nodedrift/internal/source"
+)
+
+const pageSize = "500"
+
+// Client reads one cluster.
+type Client struct {
+	host      string
+	timeout   time.Duration
+	discovery *discovery.DiscoveryClient
+	rest      rest.Interface
+}
+
+// New returns a client for a cluster, without contacting it.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // Each kind is read a page at a time, which is pace enough.
+	c := &Client{host: config.Host, timeout: config.Timeout}
+	var err error
+	if c.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+		return nil, err
+	}
+	// The time limit is for single requests, and must not end a watch.
+	raw := rest.CopyConfig(config)
+	raw.Timeout, raw.NegotiatedSerializer = 0, scheme.Codecs.WithoutConversion()
+	c.rest, err = rest.UnversionedRESTClientFor(raw)
+	return c, err
+}
+
+// resource is a list to read.
+type resource struct {
+	kind, name     string
+	path           string
+	fields, labels string
+	// optional says that the verdicts stand without it.
+	optional bool
+	// instead is another API that serves the same objects.
+	instead *resource
+}
+
+func (c *Client) request(r resource) *rest.Request {
+	request := c.rest.Get().AbsPath(r.path).SetHeader("Accept", "application/json")
+	if r.fields != "" {
+		request.Param("fieldSelector", r.fields)
+	}
+	if r.labels != "" {
+		request.Param("labelSelector", r.labels)
+	}
+	return request
+}
+
+// store is what has been read so far. Kinds are read side by side.
+type store struct {
+	mutex     sync.Mutex
+	collector *source.Collector
+	warnings  map[string]bool
+}
+
+func newStore(collector *source.Collector) *store {
+	return &store{collector: collector, warnings: map[string]bool{}}
+}
+
+func (s *store) add(r resource, data []byte) (continueToken, resourceVersion string, err error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.collector.Read("the API server's "+r.name, bytes.NewReader(data))
+}
+
+func (s *store) warn(message string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.warnings[message] = true
+}
+
+// State is a cluster's objects, with a warning for each optional kind that could not be read.
+type State struct {
+	*source.Objects
+	Warnings []string
+}
+
+func (s *store) state() State {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return State{s.collector.Objects(), slices.Sorted(maps.Keys(s.warnings))}
+}
+
+func (c *Client) fetch(ctx context.Context, request *rest.Request) ([]byte, error) {
+	result := request.Timeout(c.timeout).Do(ctx)
+	data, _ := result.Raw()
+	return data, result.Error()
+}
+
+// list reads every page, and returns the resource that answered with the version to watch it from.
+func (c *Client) list(ctx context.Context, s *store, r resource) (resource, string, error) {
+	for token := ""; ; {
+		request := c.request(r).Param("limit", pageSize)
+		if token != "" {
+			request.Param("continue", token)
+		}
+		data, err := c.fetch(ctx, request)
+		if apierrors.IsForbidden(err) && r.instead != nil {
+			if other, version, otherErr := c.list(ctx, s, *r.instead); otherErr == nil {
+				return other, version, nil
+			}
+		}
+		if err != nil {
+			return r, "", c.explain("list", r, err)
+		}
+		var version string
+		if token, version, err = s.add(r, data); err != nil || token == "" {
+			return r, version, err
+		}
+	}
+}
+
+// explain names the cause of a failed request and the way out.
+func (c *Client) explain(verb string, r resource, err error) error {
+	var network *url.Error
+	switch {
+	case errors.Is(err, context.Canceled):
+		return err
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("forbidden to %s %s: ask for a role that allows it (%w)", verb, r.name, err)
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("the API server at %s does not accept these credentials: log in again (%w)", c.host, err)
+	case apierrors.IsNotFound(err) && verb != "get":
+		return fmt.Errorf("the cluster at %s does not serve %s: its CRD is not installed, or not in this version. "+
+			"Check the context, and that it runs Karpenter 1.0 or later (%w)", c.host, r.name, err)
+	case errors.As(err, &network), errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("cannot reach the API server at %s: check the kubeconfig and the network, or read saved objects with --from (%w)", c.host, err)
+	}
+	return fmt.Errorf("cannot %s %s: %w", verb, r.name, err)
+}
+
+func refused(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }

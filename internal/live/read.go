@@ -1,0 +1,169 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+var (
+	nodePools  = resource{kind: "NodePool", name: "nodepools.karpenter.sh", path: "/apis/karpenter.sh/v1/nodepools"}
+	nodeClaims = resource{kind: "NodeClaim", name: "nodeclaims.karpenter.sh", path: "/apis/karpenter.sh/v1/nodeclaims"}
+	nodes      = resource{kind: "Node", name: "nodes", path: "/api/v1/nodes", optional: true}
+	pods       = resource{kind: "Pod", name: "pods", path: "/api/v1/pods", fields: "spec.nodeName!=", optional: true}
+	pdbs       = resource{kind: "PodDisruptionBudget", name: "poddisruptionbudgets.policy", path: "/apis/policy/v1/poddisruptionbudgets", optional: true}
+)
+
+// events reads the default namespace, where Events about Nodes and NodeClaims land.
+func events(field, value string) resource {
+	selector := func(object string) string { return fields.OneTermEqualSelector(object+"."+field, value).String() }
+	return resource{
+		kind: "Event", name: "events", path: "/api/v1/namespaces/default/events", fields: selector("involvedObject"), optional: true,
+		instead: &resource{
+			kind: "Event", name: "events.events.k8s.io", path: "/apis/events.k8s.io/v1/namespaces/default/events", fields: selector("regarding"), optional: true,
+		},
+	}
+}
+
+// Read lists everything that a Report or Plan depends on.
+func (c *Client) Read(ctx context.Context) (State, error) {
+	s := newStore(source.NewCollector())
+	if _, err := c.listAll(ctx, s); err != nil {
+		return State{}, err
+	}
+	return s.state(), nil
+}
+
+// ReadRaw lists the same objects as Read, each of them whole.
+func (c *Client) ReadRaw(ctx context.Context) (*source.Raw, []string, error) {
+	s := newStore(source.NewRawCollector())
+	if _, err := c.listAll(ctx, s); err != nil {
+		return nil, nil, err
+	}
+	return s.collector.Raw(), s.state().Warnings, nil
+}
+
+// ReadPools lists only the NodePools.
+func (c *Client) ReadPools(ctx context.Context) (State, error) {
+	s := newStore(source.NewCollector())
+	_, _, err := c.list(ctx, s, nodePools)
+	return s.state(), err
+}
+
+// position is where a watch of a listed resource starts.
+type position struct {
+	resource
+	version string
+}
+
+func (c *Client) listAll(ctx context.Context, s *store) ([]position, error) {
+	var positions []position
+	var mutex sync.Mutex
+	listEach := func(resources ...resource) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, r := range resources {
+			group.Go(func() error {
+				answered, version, err := c.list(ctx, s, r)
+				if r.optional && refused(err) {
+					s.warn(err.Error())
+					return nil
+				}
+				mutex.Lock()
+				defer mutex.Unlock()
+				positions = append(positions, position{answered, version})
+				return err
+			})
+		}
+		return group.Wait()
+	}
+
+	// Pools come first: they name the classes' kinds, and one clear error is better than six.
+	if err := listEach(nodePools); err != nil {
+		return nil, err
+	}
+	classes, err := c.classResources(s, classKinds(s.state().Objects))
+	if err != nil {
+		return nil, err
+	}
+	if err := listEach(append(classes, nodeClaims, nodes, pods, pdbs, events("kind", "NodeClaim"), events("kind", "Node"))...); err != nil {
+		return nil, err
+	}
+	var configMaps []resource
+	for _, namespace := range snapshotNamespaces(s.state().Objects) {
+		configMaps = append(configMaps, resource{
+			kind: "ConfigMap", name: "configmaps in " + namespace, path: "/api/v1/namespaces/" + namespace + "/configmaps",
+			labels: snapshot.ConfigMapLabel, optional: true,
+		})
+	}
+	err = listEach(configMaps...)
+	return positions, err
+}
+
+func classKinds(objects *source.Objects) []schema.GroupKind {
+	kinds := map[schema.GroupKind]bool{}
+	for _, pool := range objects.NodePools {
+		if ref := pool.Spec.Template.Spec.NodeClassRef; ref != nil {
+			kinds[ref.GroupKind()] = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })
+}
+
+func snapshotNamespaces(objects *source.Objects) []string {
+	namespaces := map[string]bool{}
+	for _, claim := range objects.NodeClaims {
+		// The library reports a record that cannot be read.
+		if record, _ := snapshot.ReadRecord(claim.Annotations); record != nil {
+			if namespace, _, ok := strings.Cut(record.ConfigMap, "/"); ok && len(validation.IsDNS1123Label(namespace)) == 0 {
+				namespaces[namespace] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(namespaces))
+}
+
+// classResources asks the server where it serves each kind. Classes are optional: without its
+// class a claim is Unknown, which says more than an error would.
+func (c *Client) classResources(s *store, kinds []schema.GroupKind) ([]resource, error) {
+	if len(kinds) == 0 {
+		return nil, nil
+	}
+	groups, err := c.discovery.ServerGroups()
+	if err != nil {
+		return nil, c.explain("list", resource{name: "API groups"}, err)
+	}
+	var out []resource
+	for _, kind := range kinds {
+		found := false
+		for _, group := range groups.Groups {
+			// Versions come in the server's order of preference.
+			for i := 0; group.Name == kind.Group && i < len(group.Versions) && !found; i++ {
+				served, err := c.discovery.ServerResourcesForGroupVersion(group.Versions[i].GroupVersion)
+				if err != nil {
+					return nil, c.explain("list", resource{name: "the resources of " + group.Name}, err)
+				}
+				for _, r := range served.APIResources {
+					if r.Kind == kind.Kind && !strings.Contains(r.Name, "/") {
+						found = true
+						out = append(out, resource{kind: r.Kind, name: r.Name + "." + kind.Group, path: "/apis/" + served.GroupVersion + "/" + r.Name, optional: true})
+					}
+				}
+			}
+		}
+		if !found {
+			s.warn(fmt.Sprintf("the cluster does not serve %s, which a NodePool refers to: its CRD is not installed", kind))
+		}
+	}
+	return out, nil
+}

@@ -1,0 +1,150 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/interruption"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// ExplainPool shows what changed for a report's one pool, and what holds its rollout.
+func ExplainPool(report *rollup.Report, o Options) *Document {
+	d, p := &Document{}, &report.NodePools[0]
+	d.heading(text("NodePool %s: ", p.Name).in(strong), phase(p), text(", %d of %s drifted", p.Counts.Drifted, plural(p.Counts.Total, "node")))
+	for _, group := range sameStory(report.NodeClaims) {
+		names := make([]string, len(group))
+		for i, c := range group {
+			names[i] = c.Name
+		}
+		d.paragraph(span{plural(len(group), "node") + " ", strong}, span{text: verdict(group[0], report.Time)})
+		d.list([]item{bullet(1, span{text: o.some(names, 8)})})
+		d.story(group[0])
+	}
+	var leaving []item
+	for i := range report.NodeClaims {
+		if c := &report.NodeClaims[i]; c.Termination != nil {
+			leaving = append(leaving, bullet(1, span{text: c.Name + ": "}, cause(c.Termination), span{text: ". " + c.Termination.Message}))
+		}
+	}
+	if len(leaving) > 0 {
+		d.paragraph(span{"Going away or warned", strong})
+		d.list(leaving)
+	}
+	if notes := o.poolNotes(p, report, true); len(notes) > 0 {
+		d.paragraph(span{"Rollout", strong})
+		d.list(notes)
+	}
+	return d
+}
+
+// ExplainClaim does the same for a report's one claim.
+func ExplainClaim(report *rollup.Report, o Options) *Document {
+	d, c := &Document{}, &report.NodeClaims[0]
+	d.heading(text("NodeClaim %s", c.Name).in(strong), text(" (pool %s, node %s)", cmp.Or(c.NodePool, "none"), cmp.Or(c.Node, "none")))
+	d.paragraph(text("It is %s", verdict(c, report.Time)))
+	d.story(c)
+	if c.Termination != nil {
+		d.blocks = append(d.blocks, Why(c.Name, c.Termination, report.Time).blocks...)
+	}
+	if c.State != drift.Drifted {
+		return d
+	}
+	var notes []item
+	if len(c.Blockers) == 0 && !c.Replacing {
+		notes = append(notes, bullet(1, text("Nothing visible blocks it: it waits its turn.")))
+	}
+	if len(report.NodePools) > 0 {
+		p := report.NodePools[0]
+		p.Blockers = nil
+		for _, b := range c.Blockers {
+			p.Blockers = append(p.Blockers, rollup.BlockerGroup{Blocker: b, NodeClaims: []string{c.Name}})
+		}
+		notes = append(notes, o.poolNotes(&p, report, true)...)
+	}
+	if len(notes) > 0 {
+		d.paragraph(span{"Rollout", strong})
+		d.list(notes)
+	}
+	return d
+}
+
+// sameStory groups the claims that are not current by all that is said of them, the largest group first.
+func sameStory(claims []rollup.NodeClaim) [][]*rollup.NodeClaim {
+	var groups [][]*rollup.NodeClaim
+	position := map[string]int{}
+	for i := range claims {
+		c := &claims[i]
+		if c.State == drift.Current {
+			continue
+		}
+		key := fmt.Sprint(c.State, c.Reason, c.Confirmed, c.Origin, c.Message, c.Changes)
+		if _, seen := position[key]; !seen {
+			position[key], groups = len(groups), append(groups, nil)
+		}
+		groups[position[key]] = append(groups[position[key]], c)
+	}
+	for _, group := range groups {
+		slices.SortStableFunc(group, func(a, b *rollup.NodeClaim) int { return a.Since.Compare(b.Since) })
+	}
+	slices.SortStableFunc(groups, func(a, b []*rollup.NodeClaim) int { return len(b) - len(a) })
+	return groups
+}
+
+func verdict(c *rollup.NodeClaim, now time.Time) string {
+	if c.State != drift.Drifted {
+		return string(c.State)
+	}
+	origin := map[drift.Origin]string{
+		drift.OriginNodePool: "after a NodePool edit", drift.OriginNodeClass: "after a NodeClass edit",
+		drift.OriginCloud: "after a change in the cloud", drift.OriginUnknown: "of unknown origin",
+	}[c.Origin]
+	when := "not yet marked by Karpenter"
+	if c.Confirmed {
+		when = "marked by Karpenter " + age(c.Since, now) + " ago"
+	}
+	return fmt.Sprintf("Drifted (%s) %s, %s", c.Reason, origin, when)
+}
+
+func (d *Document) story(c *rollup.NodeClaim) {
+	d.diff(changeLines(c.Changes, true))
+	if c.Message != "" {
+		d.list([]item{bullet(1, span{text: c.Message})})
+	}
+}
+
+func cause(t *interruption.Termination) span {
+	switch {
+	case t.Advisory:
+		return text("%s (advisory)", t.Cause)
+	case t.Evidence == interruption.Inferred:
+		return text("%s (inferred)", t.Cause).in(busy)
+	}
+	return span{string(t.Cause), busy}
+}
+
+// Why says in one line, fit for a pod's log, why a node is going away. t is nil if it is staying.
+func Why(name string, t *interruption.Termination, now time.Time) *Document {
+	d := &Document{}
+	if t == nil {
+		d.paragraph(text("%s is staying: nothing shows that it is going away.", name))
+		return d
+	}
+	spans := []span{text("%s is going away: ", name), {string(t.Cause), busy}}
+	if t.Advisory {
+		spans[0] = text("%s is staying, with an advisory: ", name)
+	}
+	evidence := map[interruption.Evidence]string{interruption.Observed: "observed", interruption.Inferred: "inferred"}[t.Evidence]
+	spans = append(spans, text(" (%s).", cmp.Or(evidence, "no evidence")))
+	if !t.Deadline.IsZero() {
+		spans = append(spans, text(" Deadline %s.", moment(t.Deadline, now)))
+	}
+	if t.Message != "" {
+		spans = append(spans, text(" %s", t.Message))
+	}
+	d.paragraph(spans...)
+	return d
+}

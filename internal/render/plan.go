@@ -1,0 +1,124 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// Plan shows what a change would do to each pool, the largest effect first.
+func Plan(plan *rollup.Plan, o Options) *Document {
+	type pool = rollup.PlannedPool
+	d := &Document{conclusion: planConclusion(plan)}
+	pools := slices.DeleteFunc(slices.Clone(plan.NodePools), func(p pool) bool { return p.Action == rollup.ActionNone && !o.Wide })
+	hurt := func(p pool) int { return p.Counts.WillDrift + p.Counts.MayDrift + p.Counts.WillBeDeleted }
+	slices.SortStableFunc(pools, func(a, b pool) int { return cmp.Or(hurt(b)-hurt(a), b.Counts.WillRecover-a.Counts.WillRecover) })
+
+	impact := func(title string, t tone, always bool, of func(*pool) (int, float64)) column[pool] {
+		some := slices.ContainsFunc(pools, func(p pool) bool { n, _ := of(&p); return n > 0 })
+		return column[pool]{title, always || some, func(p *pool) span {
+			n, cpu := of(p)
+			if n > 0 && cpu > 0 {
+				return text("%d (%s CPU)", n, strconv.FormatFloat(cpu, 'f', -1, 64)).in(t)
+			}
+			return number(n, t)
+		}}
+	}
+	d.table(tableOf(pools, []column[pool]{
+		{"NODEPOOL", true, func(p *pool) span { return span{text: p.Name} }},
+		{"ACTION", true, action},
+		impact("NODES", plain, true, func(p *pool) (int, float64) { return p.Counts.Total, p.CPU.Total }),
+		impact("WILL DRIFT", bad, true, func(p *pool) (int, float64) { return p.Counts.WillDrift, p.CPU.WillDrift }),
+		impact("MAY DRIFT", busy, true, func(p *pool) (int, float64) { return p.Counts.MayDrift, p.CPU.MayDrift }),
+		impact("WILL RECOVER", good, false, func(p *pool) (int, float64) { return p.Counts.WillRecover, p.CPU.WillRecover }),
+		impact("WILL BE DELETED", bad, false, func(p *pool) (int, float64) { return p.Counts.WillBeDeleted, p.CPU.WillBeDeleted }),
+	}))
+
+	claims := map[string]map[drift.Effect][]string{}
+	for _, c := range plan.NodeClaims {
+		if claims[c.NodePool] == nil {
+			claims[c.NodePool] = map[drift.Effect][]string{}
+		}
+		claims[c.NodePool][c.Effect] = append(claims[c.NodePool][c.Effect], c.Name)
+	}
+	for i := range pools {
+		p := &pools[i]
+		if len(p.Changes)+len(p.Harmless)+len(claims[p.Name]) == 0 {
+			continue
+		}
+		d.heading(span{"NodePool " + p.Name, strong})
+		lines := changeLines(p.Changes, false)
+		for _, line := range changeLines(p.Harmless, false) {
+			if line.tone == faint {
+				line.text += ", harmless"
+			}
+			lines = append(lines, line.in(faint))
+		}
+		d.diff(lines)
+		var items []item
+		for _, effect := range []drift.Effect{drift.WillDrift, drift.MayDrift, drift.WillRecover, drift.WillBeDeleted} {
+			if names := claims[p.Name][effect]; len(names) > 0 {
+				items = append(items, bullet(1, text("%s: %s", effect, o.some(names, 5))))
+			}
+		}
+		if p.Counts.WillDrift+p.Counts.MayDrift > 0 {
+			items = append(append(items, bullet(1, span{text: o.budget(p.Budget, plan.Time)})), o.blockerItems(p.Blockers, plan.Time, false)...)
+		}
+		d.list(items)
+	}
+	return d
+}
+
+// WithWarnings puts warnings at the top of a document that will be read without its standard error.
+func (d *Document) WithWarnings(warnings []string) *Document {
+	var top Document
+	var items []item
+	for _, w := range warnings {
+		items = append(items, bullet(0, span{"Warning: ", strong}, span{text: w}))
+	}
+	top.list(items)
+	return &Document{blocks: slices.Concat(top.blocks, d.blocks), conclusion: d.conclusion}
+}
+
+func action(p *rollup.PlannedPool) span {
+	if p.Revert {
+		return span{"Revert", good}
+	}
+	return span{text: string(p.Action)}
+}
+
+func planConclusion(plan *rollup.Plan) span {
+	var sum rollup.Impact[int]
+	edited := 0
+	for _, p := range plan.NodePools {
+		sum.WillDrift, sum.MayDrift = sum.WillDrift+p.Counts.WillDrift, sum.MayDrift+p.Counts.MayDrift
+		sum.WillRecover, sum.WillBeDeleted = sum.WillRecover+p.Counts.WillRecover, sum.WillBeDeleted+p.Counts.WillBeDeleted
+		if p.Action != rollup.ActionNone {
+			edited++
+		}
+	}
+	var parts []string
+	add := func(n int, what string) {
+		if n > 0 {
+			parts = append(parts, plural(n, "node")+" "+what)
+		}
+	}
+	add(sum.WillDrift, "will drift")
+	add(sum.MayDrift, "may drift")
+	add(sum.WillRecover, "will recover")
+	add(sum.WillBeDeleted, "will be deleted")
+	switch {
+	case plan.Disrupts():
+		return text("Plan: %s.", strings.Join(parts, ", ")).in(busy)
+	case len(parts) > 0:
+		return text("Plan: %s, and none drifts.", parts[0]).in(good)
+	case edited > 0:
+		return span{fmt.Sprintf("Plan: the change touches %s and drifts no further node.", plural(edited, "pool")), good}
+	}
+	return span{"Plan: no NodePool changes, and no node drifts.", good}
+}

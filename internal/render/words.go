@@ -1,0 +1,74 @@
+package render
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+)
+
+// Options tunes a view.
+type Options struct {
+	// Wide adds columns, and lists everything that would otherwise be cut short.
+	Wide bool
+	// NodeClaims adds a row for each claim to the status.
+	NodeClaims bool
+}
+
+// most returns how many of n things to list.
+func (o Options) most(n, usually int) int {
+	if o.Wide {
+		return n
+	}
+	return min(n, usually)
+}
+
+func (o Options) some(names []string, usually int) string {
+	n := o.most(len(names), usually)
+	if n < len(names) {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:n], ", "), len(names)-n)
+	}
+	return strings.Join(names, ", ")
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(n) + " " + noun + "s"
+}
+
+// number is empty for zero, so that a table shows only what matters.
+func number(n int, t tone) span {
+	if n == 0 {
+		return span{}
+	}
+	return span{strconv.Itoa(n), t}
+}
+
+func age(since, now time.Time) string {
+	if since.IsZero() {
+		return ""
+	}
+	return duration.HumanDuration(max(now.Sub(since), 0))
+}
+
+// moment pairs a time with how far off it is.
+func moment(at, now time.Time) string {
+	if at.After(now) {
+		return fmt.Sprintf("%s (in %s)", at.Format(time.RFC3339), age(now, at))
+	}
+	return fmt.Sprintf("%s (%s ago)", at.Format(time.RFC3339), age(at, now))
+}
+
+func shorten(s string, most int) string {
+	if len(s) <= most {
+		return s
+	}
+	if runes := []rune(s); len(runes) > most {
+		return string(runes[:most-1]) + "…"
+	}
+	return s
+}

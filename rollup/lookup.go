@@ -1,0 +1,64 @@
+package rollup
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// LaunchOf returns the configuration that a claim was launched from. name is the claim's or its node's.
+func LaunchOf(in Input, name string) (drift.Launch, error) {
+	c, err := newCluster(in)
+	if err != nil {
+		return drift.Launch{}, err
+	}
+	claim := findClaim(in.NodeClaims, name)
+	if claim == nil {
+		return drift.Launch{}, fmt.Errorf("no NodeClaim is named %q or has a node of that name", name)
+	}
+	return drift.LaunchOf(c.driftInput(claim.Labels[v1.NodePoolLabelKey]), claim)
+}
+
+// Why says why a node or claim is going away, or returns nil if it is staying. The input needs no
+// NodePool, and Events are enough once both objects have gone. It fails if nothing in the input
+// shows whether the node exists.
+func Why(in Input, name string) (*interruption.Termination, error) {
+	subject := interruption.Input{
+		NodeClaim: findClaim(in.NodeClaims, name), Events: slices.Clone(in.Events), Name: name,
+		Providers: in.Options.Providers, Now: in.Now,
+	}
+	for _, e := range in.EventsV1 {
+		subject.Events = append(subject.Events, interruption.CoreEvent(e))
+	}
+	node := name
+	if subject.NodeClaim != nil {
+		node = subject.NodeClaim.Status.NodeName
+	}
+	if i := slices.IndexFunc(in.Nodes, func(n *corev1.Node) bool { return n.Name == node }); i >= 0 {
+		subject.Node = in.Nodes[i]
+	}
+	termination := interruption.Classify(subject)
+	if termination == nil && subject.NodeClaim == nil && subject.Node == nil {
+		return nil, fmt.Errorf("there is no Node or NodeClaim %q, and no Event says that one has gone; Events are kept for an hour by default", name)
+	}
+	return termination, nil
+}
+
+func findClaim(claims []*v1.NodeClaim, name string) *v1.NodeClaim {
+	var onNode *v1.NodeClaim
+	for _, claim := range claims {
+		if claim.Name == name {
+			return claim
+		}
+		// A node's name can pass from a dying claim to a new one.
+		if name != "" && claim.Status.NodeName == name && (onNode == nil || onNode.CreationTimestamp.Before(&claim.CreationTimestamp)) {
+			onNode = claim
+		}
+	}
+	return onNode
+}
