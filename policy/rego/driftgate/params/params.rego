@@ -5,7 +5,7 @@ package driftgate.params
 
 _known := {
 	"tolerance": {"default": 0, "want": `a count such as 2 or a percentage such as "10%"`},
-	"origins": {"default": ["NodePool", "NodeClass", "Cloud"], "want": "a list of one or more of NodePool, NodeClass and Cloud"},
+	"origins": {"default": ["NodePool", "NodeClass", "Cloud"], "want": "a list of NodePool, NodeClass or Cloud"},
 	"exemptPaused": {"default": false, "want": "true or false"},
 	"maxReplacedNodes": {"default": null, "want": "a count such as 20, or null"},
 	"maxReplacedPercent": {"default": null, "want": "a number from 0 to 100, or null"},
@@ -50,7 +50,10 @@ problems contains msg if {
 problems contains msg if {
 	some key in _stray_keys
 	not key in {"nodedrift", "main"}
-	msg := sprintf(`unknown top-level key %q: put parameters under "nodedrift", and your own under "nodedrift.custom"`, [key])
+	msg := sprintf(
+		`unknown top-level key %q: put parameters under "nodedrift", and your own under "nodedrift.custom"`,
+		[key],
+	)
 }
 
 # A rule that lists the keys of data would depend on itself, which OPA refuses. So a wrong top-level

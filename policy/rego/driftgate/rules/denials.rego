@@ -1,6 +1,7 @@
 # METADATA
 # title: Default rules
 # description: The denials and warnings of the gate. The title of each is the "rule" of its findings.
+# entrypoint: true
 package driftgate.rules
 
 import data.driftgate.params
@@ -50,7 +51,10 @@ denials contains _denial("unknown", name, text) if {
 denials contains _denial("drifting", name, text) if {
 	not input.plan
 	some name, progress in _drifting
-	text := sprintf("NodePool %s is drifting: %s. Wait for the rollout, or see: nodedrift explain %s.", [name, progress, name])
+	text := sprintf(
+		`NodePool %s is drifting: %s. Wait for the rollout, or run "nodedrift explain %s".`,
+		[name, progress, name],
+	)
 }
 
 # METADATA
@@ -123,7 +127,10 @@ _drifting[name] := progress if {
 	some name, pool in scope.judged
 	pool.drifted == "True"
 	not _excused(pool)
-	progress := sprintf("%d of %s drifted (%s)%s", [pool.counts.drifted, _nodes(pool.counts.total), pool.phase, _allowance(pool)])
+	progress := sprintf(
+		"%d of %s drifted (%s)%s",
+		[pool.counts.drifted, _nodes(pool.counts.total), pool.phase, _allowance(pool)],
+	)
 }
 
 _excused(pool) if {

@@ -31,7 +31,7 @@ warnings contains _warning("old-drift", name, text) if {
 	limit := params.values.maxDriftAge
 	limit != null
 	_instant(input.time) - _instant(pool.driftingSince) > time.parse_duration_ns(limit)
-	text := sprintf("has been drifting since %s, for over %s. See: nodedrift explain %s.", [pool.driftingSince, limit, name])
+	text := sprintf(`has been drifting since %s, over %s. Run "nodedrift explain %s".`, [pool.driftingSince, limit, name])
 }
 
 # METADATA
@@ -99,13 +99,26 @@ _rolls(name) if scope.live[name].drifted == "True"
 
 _rolls(name) if _new_drift(scope.touched[name]) > 0
 
-_report_lines := {line | scope.sound; some line in input.warnings; is_string(line)}
+_report_lines contains line if {
+	scope.sound
+	some line in input.warnings
+	is_string(line)
+}
 
-_plan_lines := {line | scope.sound; some line in input.plan.warnings; is_string(line)}
+_plan_lines contains line if {
+	scope.sound
+	some line in input.plan.warnings
+	is_string(line)
+}
 
-_said_by_a_rule(line) if _only_about(line, ": drift is unlimited outside the schedule", _unlimited | object.keys(scope.touched))
+# For a pool that the Plan touches, its budgets as proposed are what matter.
+_budgets_covered := _unlimited | object.keys(scope.touched)
 
-_said_by_a_rule(line) if _only_about(line, ": terminationGracePeriod is new", object.keys(_overriding))
+_grace_covered := object.keys(_overriding)
+
+_said_by_a_rule(line) if _only_about(line, ": drift is unlimited outside the schedule", _budgets_covered)
+
+_said_by_a_rule(line) if _only_about(line, ": terminationGracePeriod is new", _grace_covered)
 
 # Such a line begins "NodePool/a, NodePool/b: ".
 _only_about(line, topic, names) if {

@@ -32,7 +32,7 @@ judged := object.filter(live, object.keys(touched)) if input.plan
 
 # METADATA
 # description: The risky settings of each pool, as they will be once the Plan, if any, is applied.
-risks[name] := row.risks if {
+risks := {name: row.risks |
 	some name in (object.keys(live) | object.keys(touched))
 	row := object.get(touched, name, object.get(live, name, {}))
 }

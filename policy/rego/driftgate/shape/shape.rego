@@ -22,7 +22,10 @@ problems contains "it has no NodePool" if {
 problems contains sprintf("nodePools[%d] lacks a valid %s", [i, concat(", ", faults)]) if {
 	_has_pools
 	some i, pool in input.nodePools
-	faults := {field | some field in ["name", "ready", "drifted", "phase", "counts", "origins", "tolerance"]; not _pool_has(field, pool)}
+	faults := {field |
+		some field in ["name", "ready", "drifted", "phase", "counts", "origins", "tolerance"]
+		not _pool_has(field, pool)
+	}
 	faults != set()
 }
 
@@ -83,9 +86,9 @@ _pool_has("drifted", pool) if pool.drifted in {"True", "False", "Unknown"}
 _pool_has("phase", pool) if _is_name(pool.phase)
 
 _pool_has("counts", pool) if {
-	every field in ["total", "drifted", "unknown"] {
-		params.is_count(pool.counts[field])
-	}
+	params.is_count(pool.counts.total)
+	params.is_count(pool.counts.drifted)
+	params.is_count(pool.counts.unknown)
 	pool.counts.drifted + pool.counts.unknown <= pool.counts.total
 	not _counts_contradict(pool)
 }

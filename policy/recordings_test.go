@@ -1,0 +1,170 @@
+package policy_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/testcluster"
+	"github.com/nodedrift/nodedrift/policy"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+func cluster(t *testing.T, name string) rollup.Input {
+	c := testcluster.Load(t, name)
+	return rollup.Input{
+		NodePools: c.NodePools, RawNodePools: c.RawNodePools, NodeClaims: c.NodeClaims, NodeClasses: c.NodeClasses,
+		Nodes: c.Nodes, Pods: c.Pods, PodDisruptionBudgets: c.PodDisruptionBudgets, Events: c.Events, Now: c.Now,
+	}
+}
+
+// gateInput has a Plan if there are manifests.
+func gateInput(t *testing.T, c rollup.Input, manifests ...*unstructured.Unstructured) policy.Input {
+	t.Helper()
+	var in policy.Input
+	var err error
+	in.Report, err = rollup.Summarize(c)
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	if len(manifests) > 0 {
+		var proposal rollup.Proposal
+		for _, object := range manifests {
+			proposal.Manifests = append(proposal.Manifests, rollup.Manifest{Source: "pools.yaml", Object: object})
+		}
+		in.Plan, err = rollup.Preview(c, proposal)
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	}
+	return in
+}
+
+func decide(t *testing.T, in policy.Input, opts policy.Options) policy.Decision {
+	t.Helper()
+	g := NewWithT(t)
+	decision, err := policy.Evaluate(t.Context(), in, opts)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(decision.Allowed).To(Equal(len(decision.Denials) == 0))
+	return decision
+}
+
+// brief gives "pool rule" for each finding.
+func brief(findings []policy.Finding) []string {
+	var out []string
+	for _, f := range findings {
+		out = append(out, strings.TrimSpace(f.NodePool+" "+f.Rule))
+	}
+	return out
+}
+
+func pool(t *testing.T, c rollup.Input, name string) *unstructured.Unstructured {
+	return testcluster.Named(t, c.RawNodePools, name).DeepCopy()
+}
+
+func TestSteadyIsAllowed(t *testing.T) {
+	t.Parallel()
+	decision := decide(t, gateInput(t, cluster(t, "kwok/steady")), policy.Options{})
+	NewWithT(t).Expect(json.Marshal(decision)).To(HavePrefix(`{"allowed":true,"denials":[],"warnings":[`))
+}
+
+func TestDeniesThePoolsThatKarpenterWentOnToMark(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, "kwok/just-applied")
+	want := map[string]bool{}
+	for claim := range testcluster.Verdicts(t, "kwok/just-applied-verdicts") {
+		want[testcluster.Named(t, c.NodeClaims, claim).Labels["karpenter.sh/nodepool"]+" drifting"] = true
+	}
+	got := map[string]bool{}
+	for _, denial := range brief(decide(t, gateInput(t, c), policy.Options{}).Denials) {
+		got[denial] = true
+	}
+	NewWithT(t).Expect(got).To(And(HaveLen(4), Equal(want)))
+}
+
+func TestWaysOutOfARollout(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"kwok/stuck", "kwok/half-rolled"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := NewWithT(t)
+			c := cluster(t, name)
+			strict := policy.Options{Params: []byte(`{"nodedrift": {"maxReplacedNodes": 0}}`)}
+
+			revert := gateInput(t, c, cluster(t, "kwok/steady").RawNodePools...)
+			g.Expect(decide(t, revert, policy.Options{}).Denials).To(BeEmpty())
+			g.Expect(decide(t, revert, strict).Denials).To(BeEmpty())
+
+			opened := pool(t, c, "web")
+			g.Expect(unstructured.SetNestedSlice(opened.Object, []any{map[string]any{"nodes": "50%"}}, "spec", "disruption", "budgets")).To(Succeed())
+			g.Expect(decide(t, gateInput(t, c, opened), strict).Denials).To(BeEmpty())
+		})
+	}
+}
+
+func TestThirdVersion(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string][]string{"kwok/half-rolled": {"web drift-on-drift"}, "kwok/steady": nil} {
+		g := NewWithT(t)
+		c := cluster(t, name)
+		third := pool(t, c, "web")
+		g.Expect(unstructured.SetNestedField(third.Object, "r3", "spec", "template", "metadata", "labels", "release")).To(Succeed())
+		g.Expect(brief(decide(t, gateInput(t, c, third), policy.Options{}).Denials)).To(Equal(want), name)
+	}
+}
+
+func TestLoopIsPointedOut(t *testing.T) {
+	t.Parallel()
+	decision := decide(t, gateInput(t, cluster(t, "kwok/loop")), policy.Options{})
+	NewWithT(t).Expect(decision.Warnings).To(ContainElement(HaveField("Rule", "loop")))
+}
+
+// The rules know the Report's warnings by their wording, so this ties the two together.
+func TestRisksAreWarnedOfOnce(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	c := cluster(t, "kwok/steady")
+	risky := pool(t, c, "web")
+	budget := map[string]any{"nodes": "0", "schedule": "0 9 * * *", "duration": "8h"}
+	g.Expect(unstructured.SetNestedSlice(risky.Object, []any{budget}, "spec", "disruption", "budgets")).To(Succeed())
+	g.Expect(unstructured.SetNestedField(risky.Object, "1h", "spec", "template", "spec", "terminationGracePeriod")).To(Succeed())
+	in := gateInput(t, c, risky)
+	g.Expect(in.Plan.Warnings).To(ContainElements(ContainSubstring("unlimited"), ContainSubstring("terminationGracePeriod")))
+	g.Expect(brief(decide(t, in, policy.Options{}).Warnings)).To(Equal([]string{"web grace-period", "web unlimited-budget"}))
+}
+
+// "wait" goes by rollup's tolerance and "gate" by Rego's. They must agree.
+func TestToleranceAgreesWithRollup(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"kwok/stuck", "kwok/half-rolled", "aws/new-arm-image"} {
+		for _, opts := range []rollup.Options{
+			{Tolerance: "2", Origins: []drift.Origin{drift.OriginNodePool, drift.OriginCloud}},
+			{Tolerance: "50%", Origins: []drift.Origin{drift.OriginNodePool, drift.OriginCloud}},
+			{Tolerance: "0", Origins: []drift.Origin{drift.OriginNodePool}},
+		} {
+			g := NewWithT(t)
+			c := cluster(t, name)
+			in := gateInput(t, c)
+			c.Options = opts
+			var want []string
+			for _, row := range gateInput(t, c).Report.NodePools {
+				if row.Counts.Drifted > 0 && !row.WithinTolerance {
+					want = append(want, row.Name+" drifting")
+				}
+			}
+			params, err := json.Marshal(map[string]any{"nodedrift": map[string]any{"tolerance": opts.Tolerance, "origins": opts.Origins}})
+			g.Expect(err).NotTo(HaveOccurred())
+			g.Expect(brief(decide(t, in, policy.Options{Params: params}).Denials)).To(Equal(want), "%s with %s", name, params)
+		}
+	}
+}
+
+func TestInputIsNotModified(t *testing.T) {
+	t.Parallel()
+	build := func() policy.Input {
+		return gateInput(t, cluster(t, "kwok/half-rolled"), cluster(t, "kwok/steady").RawNodePools...)
+	}
+	in := build()
+	decide(t, in, own(`warn contains c.name if some c in input.nodeClaims`))
+	NewWithT(t).Expect(in).To(Equal(build()))
+}
