@@ -1,0 +1,80 @@
+# Read-only rights for "nodedrift gate", "plan" and "status" in CI. The namespace must exist.
+# To sign in through your cloud's OIDC instead of a token, change the subjects of both bindings.
+#
+# NodeClasses hold userData, and Pods their environment. Guard this identity accordingly.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodedrift-ci
+  namespace: nodedrift
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodedrift-ci
+rules:
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims]
+    verbs: [get, list]
+  # Keep the class of your provider.
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [get, list]
+  - apiGroups: [karpenter.azure.com]
+    resources: [aksnodeclasses]
+    verbs: [get, list]
+  - apiGroups: [karpenter.k8s.gcp]
+    resources: [gcenodeclasses]
+    verbs: [get, list]
+  - apiGroups: [eks.amazonaws.com]
+    resources: [nodeclasses]
+    verbs: [get, list]
+  - apiGroups: [karpenter.kwok.sh]
+    resources: [kwoknodeclasses]
+    verbs: [get, list]
+  # Optional. Without these the verdicts stand, and a warning says which blockers went unchecked.
+  - apiGroups: [""]
+    resources: [nodes, pods, events]
+    verbs: [get, list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nodedrift-ci
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: nodedrift-ci
+subjects:
+  - kind: ServiceAccount
+    name: nodedrift-ci
+    namespace: nodedrift
+---
+# Optional: the snapshots that the nodedrift controller keeps in its own namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodedrift-ci
+  namespace: nodedrift
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodedrift-ci
+  namespace: nodedrift
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nodedrift-ci
+subjects:
+  - kind: ServiceAccount
+    name: nodedrift-ci
+    namespace: nodedrift
