@@ -1,12 +1,12 @@
 package rollup_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
@@ -72,19 +72,16 @@ func BenchmarkKarpenterRequirements(b *testing.B) {
 func BenchmarkPreview(b *testing.B) {
 	eachFleet(b, func(b *testing.B, in rollup.Input) {
 		class := in.NodeClasses[0].DeepCopy()
-		err := unstructured.SetNestedField(class.Object, "new", "spec", "tags", "release")
-		proposal := rollup.Proposal{Manifests: []rollup.Manifest{{Source: "class.yaml", Object: class}}}
+		proposal := propose(set(class, "spec.tags.release", `"new"`))
 		for _, pool := range in.NodePools {
-			pool = pool.DeepCopy()
-			pool.APIVersion, pool.Kind, pool.Spec.Template.Labels = "karpenter.sh/v1", "NodePool", map[string]string{"release": "new"}
-			object := &unstructured.Unstructured{}
-			if err == nil {
-				object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(pool)
+			spec, err := json.Marshal(pool.Spec)
+			if err != nil {
+				b.Fatal(err)
 			}
+			object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "karpenter.sh/v1", "kind": "NodePool"}}
+			object.SetName(pool.Name)
+			set(set(object, "spec", string(spec)), "spec.template.metadata.labels.release", `"new"`)
 			proposal.Manifests = append(proposal.Manifests, rollup.Manifest{Source: pool.Name + ".yaml", Object: object})
-		}
-		if err != nil {
-			b.Fatal(err)
 		}
 		for b.Loop() {
 			if plan, err := rollup.Preview(in, proposal); err != nil || len(plan.NodeClaims) != len(in.NodeClaims)*3/4 {

@@ -128,7 +128,7 @@ func overlapBlocker(pdb string, all []string) Blocker {
 // podBlockers does not stop at a pod's annotation, as Karpenter does: the pod's PDB would be next.
 func (r *rollout) podBlockers(m *member) []Blocker {
 	var out []Blocker
-	for _, pod := range r.pods[m.claim.Status.NodeName] {
+	for pod := range r.pods().on(m.claim.Status.NodeName) {
 		if !podutil.IsActive(pod) {
 			continue
 		}
@@ -151,7 +151,7 @@ func (r *rollout) podBlockers(m *member) []Blocker {
 }
 
 func (r *rollout) pdbBlockers(pod *corev1.Pod) []Blocker {
-	matches := r.pdbs.matching(pod)
+	matches := r.pdbs().matching(pod)
 	if len(matches) == 1 {
 		unready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
@@ -30,10 +31,11 @@ type cluster struct {
 	classes   map[v1.NodeClassReference]*unstructured.Unstructured
 	claims    map[string][]*v1.NodeClaim // by pool, sorted by name
 	nodes     map[string]*corev1.Node    // nil if Nodes were not read
-	pods      map[string][]*corev1.Pod   // by node
-	pdbs      pdbIndex
 	events    eventIndex
 	snapshots *snapshot.Index
+	// These are built on first use, since a cluster without drift needs neither.
+	pods func() podIndex
+	pdbs func() pdbIndex
 
 	// warnings maps each message to the objects that it is about.
 	warnings map[string]map[string]bool
@@ -58,8 +60,8 @@ func newCluster(in Input) (*cluster, error) {
 		rawPools:  byName(in.RawNodePools),
 		classes:   map[v1.NodeClassReference]*unstructured.Unstructured{},
 		claims:    map[string][]*v1.NodeClaim{},
-		pods:      map[string][]*corev1.Pod{},
-		pdbs:      newPDBIndex(in.PodDisruptionBudgets),
+		pods:      sync.OnceValue(func() podIndex { return newPodIndex(in.Pods, in.NodeClaims) }),
+		pdbs:      sync.OnceValue(func() pdbIndex { return newPDBIndex(in.PodDisruptionBudgets) }),
 		events:    newEventIndex(in.Events, in.EventsV1),
 		snapshots: snapshot.NewIndex(in.ConfigMaps),
 		warnings:  map[string]map[string]bool{},
@@ -76,11 +78,6 @@ func newCluster(in Input) (*cluster, error) {
 	}
 	if in.Nodes != nil {
 		c.nodes = byName(in.Nodes)
-	}
-	for _, pod := range in.Pods {
-		if pod.Spec.NodeName != "" {
-			c.pods[pod.Spec.NodeName] = append(c.pods[pod.Spec.NodeName], pod)
-		}
 	}
 	c.warnOfUnread()
 	return c, nil

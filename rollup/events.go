@@ -171,7 +171,7 @@ func (r *rollout) cannotCompute(m *member, b Blocker) bool {
 		return r.Pods == nil
 	case BlockerPDB:
 		// Without pods, a PDB that is gone or has room again still disproves the Event.
-		pdb, overlap := r.pdbs.byName[b.Object], b.Message != pdbBlocker(b.Object).Message
+		pdb, overlap := r.pdbs().byName[b.Object], b.Message != pdbBlocker(b.Object).Message
 		return r.Pods == nil && (r.PodDisruptionBudgets == nil || pdb != nil && (pdb.exhausted || overlap))
 	}
 	return true

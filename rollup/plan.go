@@ -123,7 +123,10 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{APIVersion: APIVersion, Kind: "Plan", Time: c.Now, NodePools: []PlannedPool{}, NodeClaims: []PlannedClaim{}}
+	plan := &Plan{
+		APIVersion: APIVersion, Kind: "Plan", Time: c.Now,
+		NodePools: []PlannedPool{}, NodeClaims: make([]PlannedClaim, 0, len(in.NodeClaims)),
+	}
 	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(m.pools)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {

@@ -1,0 +1,159 @@
+package rollup_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+func TestTolerance(t *testing.T) {
+	for _, tc := range []struct {
+		option, annotation string
+		within             bool
+	}{
+		{"", "", false}, {"2", "", true}, {"1", "", false},
+		{"67%", "", true}, {"66%", "", false}, // of three, rounded down
+		{"", "2", true}, {"100%", "0", false}, {"100%", "lots", false},
+	} {
+		w := rolling(t)
+		w.Options.Tolerance, w.pool("api").Annotations[rollup.ToleranceAnnotation] = rollup.Tolerance(tc.option), tc.annotation
+		row := w.poolRow("api")
+		w.Expect([]bool{row.WithinTolerance, row.Finished()}).To(HaveEach(tc.within), "%+v", tc)
+		w.Expect(row.Drifted).To(Equal(metav1.ConditionTrue))
+		if tc.annotation == "lots" {
+			w.Expect(w.report().Warnings).To(ContainElement(ContainSubstring(`tolerance "lots"`)))
+		}
+	}
+
+	w := rolling(t)
+	w.Options.Tolerance = "100%"
+	w.claim("api-hqqwx").Annotations[v1.NodePoolHashVersionAnnotationKey] = "v2"
+	w.Expect(w.poolRow("api").Finished()).To(BeFalse(), "doubt is never tolerated")
+	w = load(t, "kwok/loop")
+	w.Options.Tolerance = "100%"
+	w.Expect(w.poolRow("looping").Finished()).To(BeFalse(), "nor is a loop")
+}
+
+func TestOrigins(t *testing.T) {
+	w := load(t, "aws/new-arm-image")
+	w.Expect(w.poolRow("general")).To(And(HaveField("Origins", map[drift.Origin]int{drift.OriginCloud: 1}), HaveField("WithinTolerance", false)))
+	w.Options.Origins = []drift.Origin{drift.OriginNodePool, drift.OriginNodeClass}
+	w.Expect(w.poolRow("general").Finished()).To(BeTrue())
+	w.mark("general-x86a", "Drifted", "SomethingNew", 0)
+	w.Expect(w.poolRow("general").Finished()).To(BeFalse(), "an unknown origin always counts")
+}
+
+func TestCondition(t *testing.T) {
+	expect := func(w *world, pool, want string) metav1.Condition {
+		w.t.Helper()
+		row := w.poolRow(pool)
+		c := row.Condition(rollup.ConditionOptions{Now: w.Now, StalledAfter: time.Hour, Progress: row.Track(rollup.Progress{}, w.Now.Add(-time.Hour))})
+		w.Expect(string(c.Status) + " " + c.Reason).To(Equal(want))
+		w.Expect(validation.ValidateCondition(c, nil)).To(BeEmpty())
+		return c
+	}
+	w := load(t, "kwok/stuck")
+	w.Expect(w.poolRow("web").Condition(rollup.ConditionOptions{Now: w.Now})).To(Equal(metav1.Condition{
+		Type: "Drifted", Status: "True", Reason: "Blocked", Message: "4 of 4 nodes drifted, 4 blocked by PDB",
+		ObservedGeneration: 7, LastTransitionTime: metav1.NewTime(w.Now),
+	}))
+	expect(w, "web", "True Stalled")
+	expect(w, "batch", "True Paused")
+	expect(w, "system", "False UpToDate")
+	w.Options.Tolerance = "2"
+	expect(w, "api", "True WithinTolerance")
+
+	w.Options.SettlingUntil = map[string]time.Time{"KWOKNodeClass/default": w.Now.Add(time.Second)}
+	expect(w, "api", "Unknown Unknown")
+	expect(w, "system", "Unknown Unknown")
+	expect(w, "batch", "True Paused")
+	w.Expect(w.poolRow("system").Finished()).To(BeFalse())
+	w.Now = w.Now.Add(time.Second)
+	expect(w, "system", "False UpToDate")
+
+	w.NodeClaims = nil
+	w.Expect(expect(w, "web", "Unknown Unknown").Message).To(ContainSubstring("none of its NodeClaims"))
+	w = load(t, "kwok/loop")
+	w.Options.Tolerance = "100%"
+	w.Expect(expect(w, "looping", "True Looping").Message).To(ContainSubstring("topology.kubernetes.io/region"))
+}
+
+func TestTrack(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change func(*world)
+		want   time.Duration // how long the clock has run a minute later, or -1 if it has stopped
+	}{
+		"nothing moves":       {func(*world) {}, time.Minute},
+		"a drifted node goes": {func(w *world) { w.keepClaims(func(c *v1.NodeClaim) bool { return c.Name != web1 }) }, 0},
+		"the pool is edited":  {func(w *world) { w.pool("web").Generation++ }, 0},
+		"the class is edited": {func(w *world) { w.class().SetGeneration(9) }, 0},
+		"it is paused":        {func(w *world) { w.budgets(v1.Budget{Nodes: "0"}) }, -1},
+		"it is tolerated":     {func(w *world) { w.Options.Tolerance = "4" }, -1},
+	} {
+		w := rolling(t)
+		before := w.poolRow("web").Track(rollup.Progress{}, w.Now)
+		w.Now = w.Now.Add(time.Minute)
+		tc.change(w)
+		var want time.Time
+		if tc.want >= 0 {
+			want = w.Now.Add(-tc.want)
+		}
+		w.Expect(w.poolRow("web").Track(before, w.Now).Since).To(Equal(want), name)
+	}
+}
+
+func TestClassCondition(t *testing.T) {
+	w := load(t, "aws/steady")
+	of := func(settling time.Duration, pools map[string]metav1.Condition) string {
+		c := rollup.ClassCondition(w.class(), pools, w.Now.Add(settling), w.Now)
+		w.Expect(validation.ValidateCondition(c, nil)).To(BeEmpty())
+		w.Expect(c.ObservedGeneration).To(Equal(w.class().GetGeneration()))
+		return string(c.Status) + " " + c.Reason + " | " + c.Message
+	}
+	current, blocked := metav1.Condition{Status: "False", Reason: "UpToDate"}, metav1.Condition{Status: "True", Reason: "Blocked"}
+	type pools = map[string]metav1.Condition
+	w.Expect(of(0, nil)).To(HavePrefix("False UpToDate"))
+	w.Expect(of(0, pools{"a": current})).To(HavePrefix("False UpToDate"))
+	w.Expect(of(0, pools{"c": blocked, "a": current, "b": blocked, "d": {Status: "True", Reason: "Paused"}})).To(Equal("True Blocked | Blocked: NodePool b, c"))
+	w.Expect(of(0, pools{"a": current, "b": {}})).To(Equal("Unknown Unknown | Unknown: NodePool b"))
+	w.Expect(of(time.Second, pools{"a": {Status: "True", Reason: "WithinTolerance"}})).To(HavePrefix("Unknown Unknown"))
+	w.Expect(of(time.Second, pools{"a": blocked})).To(HavePrefix("True Blocked"))
+	w.class().SetGeneration(2)
+	w.Expect(of(0, pools{"a": current})).To(HavePrefix("Unknown Unknown"))
+}
+
+func TestTrackClass(t *testing.T) {
+	track := func(w *world, previous rollup.ClassState) rollup.ClassState {
+		return rollup.TrackClass(previous, w.class(), nil, w.Now)
+	}
+	cases{
+		"first sight is dated by the last write that is not ours": func(w *world) {
+			w.Expect(track(w, rollup.ClassState{}).ChangedAt).To(BeTemporally("==", w.class().GetCreationTimestamp().Add(time.Second)))
+			w.class().SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "karpenter", Time: new(w.ago(time.Minute))}, {Manager: "nodedrift", Time: new(w.ago(0))}})
+			w.Expect(track(w, rollup.ClassState{}).ChangedAt).To(BeTemporally("==", w.Now.Add(-59*time.Second)))
+		},
+		"first sight of an edit that is not observed is now": func(w *world) {
+			w.class().SetGeneration(2)
+			w.Expect(track(w, rollup.ClassState{}).ChangedAt).To(Equal(w.Now))
+		},
+		"a new image is a change": func(w *world) {
+			before := track(w, rollup.ClassState{})
+			w.NodeClasses = load(w.t, "aws/new-arm-image").NodeClasses
+			w.Expect(track(w, before).ChangedAt).To(Equal(w.Now))
+		},
+		"reordered subnets and our own condition are not": func(w *world) {
+			before, status := track(w, rollup.ClassState{}), w.class().Object["status"].(map[string]any)
+			slices.Reverse(status["subnets"].([]any))
+			status["conditions"] = append(status["conditions"].([]any), map[string]any{"type": "Drifted", "status": "False"})
+			w.Expect(track(w, before)).To(Equal(before))
+		},
+	}.run(t, recording("aws/steady"))
+}
