@@ -14,8 +14,9 @@ import (
 // list are left out.
 //
 // The providers' Go types would link their clouds' SDKs, so Hash follows the field table with the
-// arithmetic of mitchellh/hashstructure. For AWS and Azure the result is the provider's own
-// number, except that from hash version v5 AWS XORs it with a constant for the cluster's CA.
+// arithmetic of mitchellh/hashstructure. For AWS from hash version v4, and for Azure's v3, the
+// result is the provider's own number, except that from v5 AWS XORs it with a term for the
+// cluster's CA. For the rest, rely only on whether two results are equal.
 func (r *Rules) Hash(spec map[string]any, hashVersion string) uint64 {
 	root := r.SpecAt(hashVersion)
 	sum := hashValue(root, spec)

@@ -1,0 +1,37 @@
+package provider_test
+
+import (
+	"hash/fnv"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// The Azure numbers are from Hash in karpenter-provider-azure v1.14.2. The AWS numbers are from an
+// independent implementation; e2e/aws compares version v5 with the provider itself.
+func TestHashVectors(t *testing.T) {
+	ca := fnv.New64()
+	ca.Write([]byte("ca"))
+	aws, azure := provider.AWS(), provider.Azure()
+	for _, tc := range []struct {
+		rules         *provider.Rules
+		version, spec string
+		want          uint64
+	}{
+		{aws, "v4", `{"role": "r", "amiFamily": "AL2023"}`, 10535197735019369516},
+		{aws, "v4", `{"role": "r", "amiSelectorTerms": [{"alias": "al2023@latest"}], "ipPrefixCount": 1}`, 10535197735019369516},
+		{aws, "v6", `{"role": "r", "amiFamily": "AL2023"}`, 2631217072768009855 ^ ca.Sum64()},
+		{aws, "v6", `{"role": "r", "amiFamily": "AL2023", "kubelet": {}}`, 2631217072768009855 ^ ca.Sum64()},
+		{azure, "v3", `{}`, 11637731675550486674},
+		{azure, "v3", `{"kubelet": {}, "tags": {"a": "b"}, "maxPods": 50, "gpu": {}}`, 9650419196114691370},
+		{azure, "v3", `{"imageFamily": "AzureLinux", "kubelet": {"cpuCFSQuotaPeriod": "0s"},
+			"linuxOSConfig": {"sysctls": {"vmSwappiness": 0, "netIPv4TCPTwReuse": true}}}`, 429617550252578117},
+		{azure, "v3", `{"localDNS": {"mode": "Required",
+			"vnetDNSOverrides": [{"zone": ".", "cacheDuration": "1h", "serveStaleDuration": "0s"}]}}`, 13500236740401494827},
+	} {
+		spec := tc.rules.SpecAt(tc.version).WithDefaults(parse(tc.spec)).(map[string]any)
+		NewWithT(t).Expect(tc.rules.Hash(spec, tc.version)).To(Equal(tc.want), "%s %s", tc.version, tc.spec)
+	}
+}
