@@ -53,7 +53,7 @@ func TestEmptyParameters(t *testing.T) {
 func TestBadParameters(t *testing.T) {
 	t.Parallel()
 	for params, want := range map[string]string{
-		`{"nodedrift": {"tolerence": 1}}`:         `unknown parameter "tolerence"`,
+		`{"nodedrift": {"tolerances": 1}}`:        `unknown parameter "tolerances"`,
 		`{"nodedrift": {"deny": []}}`:             `unknown parameter "deny"`,
 		`{"nodedrift": {"exemptPaused": "yes"}}`:  `exemptPaused is "yes" but must be true or false`,
 		`{"nodedrift": {"tolerance": 1e400}}`:     `tolerance is 1e400`,

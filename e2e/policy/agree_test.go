@@ -112,7 +112,7 @@ func TestBadParametersAreRefusedByAll(t *testing.T) {
 	t.Parallel()
 	in := gateInput(t, "kwok/steady", nil)
 	for text, culprit := range map[string]string{
-		"nodedrift:\n  tolerence: 1\n":        "tolerence",
+		"nodedrift:\n  tolerances: 1\n":       "tolerances",
 		"nodedrift:\n  exemptPaused: maybe\n": "exemptPaused",
 		"nodedrift:\n  tolerance: 110%\n":     "tolerance",
 		"nodeDrift:\n  exemptPaused: false\n": "nodeDrift",

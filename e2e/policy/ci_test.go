@@ -27,7 +27,7 @@ func example(t *testing.T, name string) []byte {
 func shell(t *testing.T, dir, script string, variables map[string]string, env ...string) stack.Result {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "bash", "-eo", "pipefail", "-c", script)
-	cmd.Dir, cmd.Env = dir, append(env, "PATH="+os.Getenv("PATH"), "HOME="+dir, "TMPDIR="+t.TempDir())
+	cmd.Dir, cmd.Env = dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + t.TempDir()}, env...)
 	for name, value := range variables {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
