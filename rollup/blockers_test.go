@@ -102,11 +102,11 @@ func TestBlockers(t *testing.T) {
 			w.expectBlockers(web1)
 		},
 		"a drain with a deadline ahead is not stuck": func(w *world) {
-			w.deleting(web1, time.Hour)
-			w.gracePeriod(web1, 2*time.Hour)
-			w.expectBlockers(web1)
-			w.claim(web1).Annotations[v1.NodeClaimTerminationTimestampAnnotationKey] = w.Now.Add(-time.Minute).Format(time.RFC3339)
-			w.expectBlockers(web1, "DrainStuck node")
+			w.deleting(web2, time.Hour)
+			w.gracePeriod(web2, 2*time.Hour)
+			w.expectBlockers(web2)
+			w.claim(web2).Annotations[v1.NodeClaimTerminationTimestampAnnotationKey] = w.Now.Add(-time.Minute).Format(time.RFC3339)
+			w.expectBlockers(web2, "DrainStuck node")
 		},
 		"a tainted node is being replaced, as before Karpenter 1.2": func(w *world) {
 			w.node(web1).Spec.Taints = []corev1.Taint{v1.DisruptedNoScheduleTaint}

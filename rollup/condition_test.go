@@ -49,6 +49,11 @@ func TestOrigins(t *testing.T) {
 	w.Expect(w.poolRow("general").Finished()).To(BeTrue())
 	w.mark("general-x86a", "Drifted", "SomethingNew", 0)
 	w.Expect(w.poolRow("general").Finished()).To(BeFalse(), "an unknown origin always counts")
+
+	w.mark("gpu-a10", "Drifted", "InstanceTypeNotFound", 0)
+	w.Expect(w.poolRow("gpu").Finished()).To(BeTrue())
+	w.class().SetGeneration(2)
+	w.Expect(w.poolRow("gpu").Finished()).To(BeFalse(), "an edit of the class that is not yet observed may be another cause")
 }
 
 func TestCondition(t *testing.T) {

@@ -188,7 +188,7 @@ func (c *cluster) describePool(row *NodePool, r *rollout) {
 		row.SettlingUntil = until.UTC()
 	}
 	row.Risks = r.risks(class)
-	c.applyTolerance(row, pool)
+	c.applyTolerance(row, pool, class)
 }
 
 func whyNotReady(pool *v1.NodePool) string {

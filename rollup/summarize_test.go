@@ -174,6 +174,12 @@ func TestPoolVerdicts(t *testing.T) {
 			w.class().SetGeneration(2)
 			w.Expect(w.expectPool("gpu", "Unknown", rollup.Unknown).NodeClassGeneration).To(BeEquivalentTo(2))
 		},
+		"conditions without observedGeneration leave no lasting doubt": func(w *world) {
+			w.class().SetGeneration(2)
+			set(w.class(), "status.conditions", `[{"type": "Ready", "status": "True"}]`)
+			w.expectPool("gpu", "False", rollup.UpToDate)
+			w.Expect(w.report().Warnings).To(ContainElement(ContainSubstring("no observedGeneration")))
+		},
 		"a provider's alias of the zone label": func(w *world) {
 			w.edit("general", requirement("topology.ebs.csi.aws.com/zone", "In", "us-west-2a"))
 			w.Expect(w.drifted()).To(Equal(map[string]string{"general-x86b": drift.ReasonRequirements}))

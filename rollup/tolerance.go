@@ -7,9 +7,11 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/provider"
 )
 
 // ToleranceAnnotation sets a NodePool's own [Tolerance].
@@ -38,7 +40,7 @@ func (t Tolerance) of(total int) int {
 	return n
 }
 
-func (c *cluster) applyTolerance(row *NodePool, pool *v1.NodePool) {
+func (c *cluster) applyTolerance(row *NodePool, pool *v1.NodePool, class *unstructured.Unstructured) {
 	row.Tolerance = c.Options.Tolerance
 	if own := Tolerance(pool.Annotations[ToleranceAnnotation]); own != "" {
 		row.Tolerance = own
@@ -47,9 +49,12 @@ func (c *cluster) applyTolerance(row *NodePool, pool *v1.NodePool) {
 			row.Tolerance = "0"
 		}
 	}
-	counted := 0
+	counted, chosen := 0, c.Options.Origins
+	if class != nil && provider.ClassObservation(class) == provider.Pending {
+		chosen = nil // The edit may yet give claims that have already drifted another origin.
+	}
 	for origin, n := range row.Origins {
-		if chosen := c.Options.Origins; len(chosen) == 0 || origin == drift.OriginUnknown || slices.Contains(chosen, origin) {
+		if len(chosen) == 0 || origin == drift.OriginUnknown || slices.Contains(chosen, origin) {
 			counted += n
 		}
 	}
