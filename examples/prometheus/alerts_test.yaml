@@ -1,0 +1,36 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: each trouble has its alert, and a healthy or paused pool has none
+    interval: 1m
+    input_series:
+      - {series: 'nodedrift_nodepool_status{nodepool="loop", status="True", reason="Looping"}', values: 1x60}
+      - {series: 'nodedrift_nodepool_status{nodepool="stall", status="True", reason="Stalled"}', values: 1x60}
+      - {series: 'nodedrift_nodepool_status{nodepool="doubt", status="Unknown", reason="Unknown"}', values: 1x60}
+      - {series: 'nodedrift_nodepool_status{nodepool="paused", status="True", reason="Paused"}', values: 1x60}
+      - {series: 'nodedrift_nodepool_status{nodepool="spot", status="False", reason="UpToDate"}', values: 1x60}
+      - {series: 'nodedrift_nodepool_oldest_drift_timestamp_seconds{nodepool="stall"}', values: -604000x60}
+      - {series: 'nodedrift_nodepool_oldest_drift_timestamp_seconds{nodepool="paused"}', values: 0x60}
+      - {series: 'nodedrift_nodepool_terminations_total{nodepool="spot", cause="SpotInterrupt"}', values: 0+1x60}
+      - {series: 'nodedrift_nodepool_terminations_total{nodepool="loop", cause="Drifted"}', values: 0+1x60}
+    promql_expr_test:
+      - expr: count by (alertname, nodepool) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname, nodepool) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="NodePoolRolloutLooping", nodepool="loop"}', value: 1}
+          - {labels: '{alertname="NodePoolRolloutStalled", nodepool="stall"}', value: 1}
+          - {labels: '{alertname="NodePoolDriftUnknown", nodepool="doubt"}', value: 1}
+          - {labels: '{alertname="NodePoolDriftOld", nodepool="stall"}', value: 1}
+          - {labels: '{alertname="NodePoolSpotInterruptions", nodepool="spot"}', value: 1}
+  - name: a controller that has gone
+    interval: 1m
+    input_series:
+      - {series: 'nodedrift_nodepool_status{nodepool="web", status="False", reason="UpToDate"}', values: 1x5 stale}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="NodedriftSilent"}', value: 1}
