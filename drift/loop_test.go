@@ -1,0 +1,80 @@
+package drift_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+)
+
+// relaunch adds a copy of the claim, created some time ago and marked after a delay unless the reason is empty.
+func (s *scene) relaunch(ago, delay time.Duration, reason string) *v1.NodeClaim {
+	claim, created := s.claim.DeepCopy(), s.Now.Add(-ago)
+	claim.Name, claim.CreationTimestamp = fmt.Sprint("claim-", len(s.NodeClaims)), metav1.NewTime(created)
+	setCondition(claim, v1.ConditionTypeLaunched, "", created)
+	if reason != "" {
+		setCondition(claim, v1.ConditionTypeDrifted, reason, created.Add(delay))
+	}
+	s.NodeClaims = append(s.NodeClaims, claim)
+	return claim
+}
+
+func (s *scene) loop() *drift.Loop { return drift.Evaluate(s.Input).Loop }
+
+func TestProvedLoop(t *testing.T) {
+	g := NewWithT(t)
+	unlabelled := func() *scene {
+		s := onMetal(t)
+		delete(s.claim.Labels, corev1.LabelArchStable)
+		s.claim.Spec.Requirements = s.NodePool.Spec.Template.Spec.Requirements
+		return s
+	}
+	s := unlabelled()
+	g.Expect(s.loop()).To(And(HaveField("Label", corev1.LabelArchStable), HaveField("Inferred", false),
+		HaveField("Message", ContainSubstring("does not set that label"))))
+
+	s.relaunch(time.Minute, 0, "").Labels[corev1.LabelArchStable] = "arm64"
+	g.Expect(s.loop()).To(BeNil(), "a later claim got the label")
+
+	s = unlabelled()
+	s.NodeClaims = nil
+	s.relaunch(time.Second, 400*time.Millisecond, "RequirementsDrifted")
+	g.Expect(s.loop()).To(BeNil(), "a flap")
+
+	s = onAWS(t)
+	s.require("flex", "In", "false")
+	g.Expect(s.loop()).To(BeNil(), "the claim was launched before the requirement")
+}
+
+func TestInferredLoop(t *testing.T) {
+	g := NewWithT(t)
+	const reason = "K8sVersionDrift"
+	twice := func(firstAgo, secondAgo, delay time.Duration) *scene {
+		s := onAzure(t)
+		set(s.NodeClass, "status", "kubernetesVersion", `"1.34.0"`)
+		s.NodeClaims = nil
+		s.relaunch(firstAgo, delay, reason)
+		s.relaunch(secondAgo, delay, reason)
+		return s
+	}
+	s := twice(10*time.Minute, 5*time.Minute, time.Minute)
+	g.Expect(s.loop()).To(And(HaveField("Reason", reason), HaveField("Inferred", true),
+		HaveField("Message", And(ContainSubstring("1.33.2"), ContainSubstring("1.34.0")))))
+
+	s.relaunch(time.Minute, 0, "").Status.NodeName = "upgraded"
+	g.Expect(s.loop()).To(BeNil(), "a later claim came up current")
+
+	s = twice(10*time.Minute, 5*time.Minute, time.Minute)
+	s.NodeClaims[1].Status.ImageID = azureImage + "2"
+	g.Expect(s.loop()).To(BeNil(), "they were launched differently")
+
+	g.Expect(twice(5*time.Minute, 5*time.Minute, time.Minute).loop()).To(BeNil(), "one upgrade caught both")
+	g.Expect(twice(10*time.Hour, 5*time.Hour, time.Hour).loop()).To(BeNil(), "both ran for a while")
+	g.Expect(twice(5*time.Minute, time.Second, 400*time.Millisecond).loop()).To(BeNil(), "the second is a flap")
+}
