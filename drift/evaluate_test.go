@@ -66,26 +66,26 @@ func TestPoolRules(t *testing.T) {
 	const ebsZone = "topology.ebs.csi.aws.com/zone"
 	runVerdicts(t, onAWS, []verdictCase{
 		{name: "nothing changed", arrange: func(*scene) {}, want: "Current"},
-		{name: "an edit that Karpenter has not seen", arrange: func(s *scene) { s.label("r2") }, want: "NodePoolDrifted"},
+		{name: "an edit that Karpenter has not seen", arrange: func(s *scene) { s.relabel() }, want: "NodePoolDrifted"},
 		{name: "a reason that we do not know", arrange: func(s *scene) { s.mark("MoonDrift") },
 			want: "MoonDrift", message: "nothing more", origin: drift.OriginUnknown},
-		{name: "Karpenter's reason wins", arrange: func(s *scene) { s.mark("AMIDrift"); s.label("r2") }, want: "AMIDrift"},
+		{name: "Karpenter's reason wins", arrange: func(s *scene) { s.mark("AMIDrift"); s.relabel() }, want: "AMIDrift"},
 		{name: "a mark outlives a revert", arrange: func(s *scene) { s.mark("NodePoolDrifted") }, want: "NodePoolDrifted", message: "reverted"},
-		{name: "draining", arrange: func(s *scene) { s.label("r2"); s.claim.DeletionTimestamp = &metav1.Time{Time: s.Now} }, want: "NodePoolDrifted"},
+		{name: "draining", arrange: func(s *scene) { s.relabel(); s.claim.DeletionTimestamp = &metav1.Time{Time: s.Now} }, want: "NodePoolDrifted"},
 
 		{name: "our hash disagrees with Karpenter's", arrange: func(s *scene) { s.NodePool.Annotations[poolHash] = "1" },
 			want: "Unknown", message: "not understood"},
 		{name: "the claim has another hash version", arrange: func(s *scene) { s.claim.Annotations[poolVersion] = "v2" },
 			want: "Unknown", message: "hash version v2"},
-		{name: "an absent hash is no version difference", arrange: func(s *scene) { s.claim.Annotations = nil; s.label("r2") }, want: "Current"},
+		{name: "an absent hash is no version difference", arrange: func(s *scene) { s.claim.Annotations = nil; s.relabel() }, want: "Current"},
 		{name: "a newer hash version", arrange: (*scene).newerKarpenter, want: "Current", warning: "hash version v4"},
 		{name: "a newer hash version, drifted", arrange: func(s *scene) { s.newerKarpenter(); s.NodePool.Annotations[poolHash] = "5" },
 			want: "NodePoolDrifted", warning: "hash version v4"},
-		{name: "a newer hash version, just edited", arrange: func(s *scene) { s.newerKarpenter(); s.label("r2") },
+		{name: "a newer hash version, just edited", arrange: func(s *scene) { s.newerKarpenter(); s.relabel() },
 			want: "Unknown", message: "not reconciled"},
 		{name: "an unknown template field, just edited", arrange: func(s *scene) { s.NodePool.Generation++; s.RawNodePool = s.rawPoolWithUnknownField() },
 			want: "Unknown", message: "does not know"},
-		{name: "no observedGeneration, just edited", arrange: func(s *scene) { s.stampPool(0); s.label("r2") },
+		{name: "no observedGeneration, just edited", arrange: func(s *scene) { s.stampPool(0); s.relabel() },
 			want: "NodePoolDrifted", warning: "observedGeneration"},
 		{name: "no observedGeneration, a hash that is not ours", arrange: func(s *scene) {
 			s.stampPool(0)
@@ -96,7 +96,7 @@ func TestPoolRules(t *testing.T) {
 			s.claim.Status, s.claim.Labels = v1.NodeClaimStatus{}, nil
 			s.NodeClass.SetGeneration(2)
 		}, want: "Current"},
-		{name: "not launched, from an old template", arrange: func(s *scene) { s.claim.Status = v1.NodeClaimStatus{}; s.label("r2") }, want: "NodePoolDrifted"},
+		{name: "not launched, from an old template", arrange: func(s *scene) { s.claim.Status = v1.NodeClaimStatus{}; s.relabel() }, want: "NodePoolDrifted"},
 		{name: "the pool is missing", arrange: func(s *scene) { s.NodePool = nil }, want: "Unknown", message: "NodePool general is not in the input"},
 		{name: "the pool is missing, marked", arrange: func(s *scene) { s.NodePool = nil; s.mark("AMIDrift") }, want: "AMIDrift"},
 		{name: "no pool label", arrange: func(s *scene) { s.NodePool, s.claim.Labels = nil, nil }, want: "Current"},
@@ -134,7 +134,7 @@ func TestClassRules(t *testing.T) {
 			want: "Current", warning: "not in the input"},
 		{name: "an edit that is not observed", arrange: func(s *scene) { s.NodeClass.SetGeneration(2); s.newImage() },
 			want: "Unknown", message: "at generation 2"},
-		{name: "proof wins over doubt", arrange: func(s *scene) { s.NodeClass.SetGeneration(2); s.label("r2") }, want: "NodePoolDrifted"},
+		{name: "proof wins over doubt", arrange: func(s *scene) { s.NodeClass.SetGeneration(2); s.relabel() }, want: "NodePoolDrifted"},
 		{name: "no observedGeneration", arrange: func(s *scene) { set(s.NodeClass, "status", "conditions", `[{"type": "Ready", "status": "True"}]`) },
 			want: "Current", warning: "observedGeneration"},
 	})

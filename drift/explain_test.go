@@ -158,7 +158,7 @@ func TestChangesFromSnapshots(t *testing.T) {
 	start := func(tb testing.TB) *scene { s := onAWS(tb); s.capture(true); return s }
 	runVerdicts(t, start, []verdictCase{
 		{name: "every cause, and nothing harmless", arrange: func(s *scene) {
-			s.label("r2")
+			s.relabel()
 			s.NodePool.Spec.Weight = new(int32(5))
 			s.require(corev1.LabelOSStable, "In", "windows")
 			s.editClass("tags", `{"Name": "prod-node", "cost-centre": "42"}`)

@@ -125,8 +125,8 @@ func (s *scene) editPool(edit func(*v1.NodeClaimTemplate)) {
 	s.NodePool.Generation++
 }
 
-func (s *scene) label(value string) {
-	s.editPool(func(t *v1.NodeClaimTemplate) { t.Labels = map[string]string{"release": value} })
+func (s *scene) relabel() {
+	s.editPool(func(t *v1.NodeClaimTemplate) { t.Labels = map[string]string{"release": "r2"} })
 }
 
 func requirement(key string, operator corev1.NodeSelectorOperator, values ...string) v1.NodeSelectorRequirementWithMinValues {

@@ -122,6 +122,7 @@ func labelChoices(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *pro
 	for _, r := range current.Spec.Requirements {
 		required[r.Key] = true
 	}
+	classLabel := v1.NodeClassLabelKey(rules.NodeClass)
 	var choices []choice
 	for _, key := range slices.Sorted(maps.Keys(claim.Labels)) {
 		_, kept := current.Labels[key]
@@ -135,7 +136,7 @@ func labelChoices(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *pro
 			apply:     func(t *v1.NodeClaimTemplate) { t.Labels = with(t.Labels, key, claim.Labels[key]) },
 			guess:     kept && possible || pinned[key] && !system && !required[key],
 			unchanged: kept,
-			doubtful:  kept == (system || required[key]) || !kept && required[key] && !system,
+			doubtful:  !kept && key != classLabel || kept && (system || required[key]),
 		})
 	}
 	return choices

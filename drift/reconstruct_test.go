@@ -113,6 +113,9 @@ func TestWhatIsProvedIsTheTrueOldTemplate(t *testing.T) {
 		}
 		old := poolOf(template)
 		claim := launch(old)
+		if slices.ContainsFunc(claim.Spec.Requirements, func(r v1.NodeSelectorRequirementWithMinValues) bool { return len(r.Values) == 0 }) {
+			return // A label contradicts a requirement.
+		}
 		if claim.Spec.TerminationGracePeriod == nil && rapid.Bool().Draw(t, "the provider fills in a grace period") {
 			claim.Spec.TerminationGracePeriod = &metav1.Duration{Duration: 24 * time.Hour}
 		}
