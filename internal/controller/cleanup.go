@@ -34,7 +34,7 @@ NodeClaims lose their snapshots, and a drifted one cannot get its own again.
 No object is deleted: the snapshots' ConfigMaps stay.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			restConfig, err := config()
+			restConfig, err := connect(cmd, config)
 			if err != nil {
 				return err
 			}

@@ -57,7 +57,7 @@ own, or else "nodedrift". The log goes to standard error, as JSON lines.`,
 			if err := o.validate(); err != nil {
 				return err
 			}
-			restConfig, err := config()
+			restConfig, err := connect(cmd, config)
 			if err != nil {
 				return err
 			}
@@ -98,6 +98,17 @@ func (o *options) validate() error {
 		return fmt.Errorf("--tolerance: %w", err)
 	}
 	return nil
+}
+
+// connect refuses the root's flags for saved objects. Ignoring them would write to a cluster that
+// the user meant to leave alone.
+func connect(cmd *cobra.Command, config func() (*rest.Config, error)) (*rest.Config, error) {
+	for _, name := range []string{"from", "now"} {
+		if cmd.Flags().Changed(name) {
+			return nil, fmt.Errorf("%s writes to a live cluster, so it takes no --%s", cmd.CommandPath(), name)
+		}
+	}
+	return config()
 }
 
 func (o *options) usesConfigMaps() bool { return o.snapshots && o.home == homeConfigMap }

@@ -17,9 +17,12 @@ func TestBadFlagsAreRefusedBeforeConnecting(t *testing.T) {
 		"--snapshot-retention must be":     {"--snapshot-retention=0"},
 		"needs --interruptions":            {"--annotate-pods", "--interruptions=false"},
 		"--tolerance":                      {"--tolerance=some"},
+		"takes no --from":                  {"--from=dump.json"},
+		"cleanup writes to a live cluster": {"cleanup", "--from=dump.json"},
 		"no cluster":                       {"--tolerance=10%"},
 	} {
 		cmd := Command(func() (*rest.Config, error) { return nil, errors.New("no cluster") })
+		cmd.PersistentFlags().String("from", "", "")
 		cmd.SetArgs(args)
 		cmd.SetOut(io.Discard)
 		cmd.SetErr(io.Discard)
