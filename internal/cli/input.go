@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/internal/live"
@@ -41,10 +43,24 @@ func (a *app) clock() time.Time {
 	return a.now.Time
 }
 
-func (a *app) client() (*live.Client, error) {
+// restConfig refuses where kubectl would try localhost:8080, and fail with a misleading message.
+func (a *app) restConfig() (*rest.Config, error) {
 	config, err := a.kube.ToRESTConfig()
+	if err == nil && config.Host == clientcmd.ClusterDefaults.Server && *a.kube.APIServer == "" && *a.kube.Context == "" {
+		if raw, _ := a.kube.ToRawKubeConfigLoader().RawConfig(); raw.CurrentContext == "" {
+			err = errors.New("none was found, or it has no current context")
+		}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the kubeconfig: %w; pass --kubeconfig, or read saved objects with --from", err)
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w; pass --kubeconfig or --context, or read saved objects with --from", err)
+	}
+	return config, nil
+}
+
+func (a *app) client() (*live.Client, error) {
+	config, err := a.restConfig()
+	if err != nil {
+		return nil, err
 	}
 	return live.New(config)
 }

@@ -67,6 +67,10 @@ func changeLine(c drift.Change) []span {
 		return append([]span{text("~ %s:%s", c.Path, note).in(busy)}, textDiff(from, to)...)
 	case c.From == nil && c.To == nil:
 		return []span{text("~ %s%s", c.Path, note).in(busy)}
+	case c.From == nil && strings.HasSuffix(c.Path, "["+to+"]"):
+		return []span{text("+ %s%s", c.Path, note).in(good)}
+	case c.To == nil && strings.HasSuffix(c.Path, "["+from+"]"):
+		return []span{text("- %s%s", c.Path, note).in(bad)}
 	case c.From == nil:
 		return []span{text("+ %s: %s%s", c.Path, value(c.To), note).in(good)}
 	case c.To == nil:

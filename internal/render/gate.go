@@ -22,7 +22,7 @@ func Gate(decision policy.Decision) *Document {
 	}
 	d.list(items)
 	if !decision.Allowed {
-		d.conclusion = span{"Denied: " + plural(len(decision.Denials), "denial"), bad}
+		d.conclusion = span{"Denied for " + plural(len(decision.Denials), "reason"), bad}
 	}
 	if n := len(decision.Warnings); n > 0 {
 		d.conclusion.text += ", with " + plural(n, "warning")

@@ -55,7 +55,7 @@ func (b block) markdown() string {
 	open, closing := "", ""
 	switch {
 	case b.heading != nil:
-		lines = append(lines, "#### "+escapeMarkdown(b.heading...))
+		lines = append(lines, "#### "+escapeMarkdown(span{text: words(b.heading)}))
 	case b.paragraph != nil:
 		lines = append(lines, escapeMarkdown(b.paragraph...))
 	case b.diff != nil:
@@ -94,4 +94,12 @@ func (b block) markdown() string {
 		out.WriteString(line + "\n")
 	}
 	return out.String() + closing
+}
+
+func words(spans []span) string {
+	var out strings.Builder
+	for _, s := range spans {
+		out.WriteString(s.text)
+	}
+	return out.String()
 }

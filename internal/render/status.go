@@ -178,9 +178,9 @@ func (o Options) poolNotes(p *rollup.NodePool, report *rollup.Report, detailed b
 }
 
 func (o Options) budget(b rollup.Budget, now time.Time) string {
-	s := "Budget: " + plural(b.Allowed, "node") + " at a time"
+	s := "Pace: " + plural(b.Allowed, "node") + " at a time"
 	if b.Unlimited {
-		s = "Budget: unlimited"
+		s = "Pace: no budget limits it"
 	}
 	if b.InUse > 0 {
 		s += fmt.Sprintf(", %d in use (%s)", b.InUse, o.some(b.InUseBy, 2))
@@ -189,7 +189,7 @@ func (o Options) budget(b rollup.Budget, now time.Time) string {
 		s += ", at least " + plural(b.Waves, "wave") + " to go"
 	}
 	if !b.NextChange.IsZero() {
-		s += "; it changes at " + moment(b.NextChange, now)
+		s += "; the budget changes at " + moment(b.NextChange, now)
 	}
 	return s
 }
@@ -242,6 +242,8 @@ func conclusion(report *rollup.Report) span {
 	}
 	pools := plural(len(report.NodePools), "pool")
 	switch {
+	case drifted > 0 && len(report.NodePools) == 1:
+		return text("%d of %s drifted: %s.", drifted, plural(total, "node"), strings.ToLower(phase(&report.NodePools[0]).text)).in(busy)
 	case drifted > 0:
 		return text("%d of %s drifted in %d of %s: %s.", drifted, plural(total, "node"), drifting, pools, strings.Join(states, ", ")).in(busy)
 	case phases[rollup.Unknown] > 0:

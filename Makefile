@@ -1,0 +1,57 @@
+TOOLS   := $(CURDIR)/.cache/bin
+LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./rollup/... ./policy/...
+
+.PHONY: build test test-race lint e2e fuzz bench bench-cluster dist check-install test-newest-karpenter apidiff clean
+
+build: ## Build bin/nodedrift
+	go build -o bin/nodedrift ./cmd/nodedrift
+
+test: ## Run the tests that need only Go
+	go test ./...
+
+test-race: ## Run the library's concurrency tests under the race detector (needs a C compiler)
+	go test -race -run 'Concurren' ./rollup/
+
+lint: ## Check the Go, the Rego and the example workflow
+	hack/tools.sh lint
+	for module in . e2e e2e/flux; do \
+		(cd $$module && go mod tidy -diff && go vet ./... && $(TOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yaml) || exit; \
+	done
+	$(TOOLS)/opa fmt --fail --list policy/rego examples
+	$(TOOLS)/opa check --strict policy/rego $$(find examples -name '*.rego')
+	$(TOOLS)/opa test policy/rego
+	$(TOOLS)/regal lint policy/rego $$(find examples -name '*.rego')
+	$(TOOLS)/actionlint $$(grep -rl 'runs-on:' examples/ci)
+
+e2e: build ## Test against a real API server and Karpenter on loopback (Linux)
+	hack/tools.sh e2e
+	go -C e2e test -count=1 -p 1 -timeout 30m ./...
+	go -C e2e/flux test -count=1 ./...
+
+FUZZTIME ?= 30s
+fuzz: ## Fuzz each parser for FUZZTIME
+	hack/fuzz.sh $(FUZZTIME)
+
+bench: build ## Measure the binary beside jq, and the library beside Karpenter's own check
+	hack/tools.sh bench
+	go run ./internal/bench -nodedrift bin/nodedrift -jq $(TOOLS)/jq
+	go test -run '^$$' -bench . ./rollup/
+
+bench-cluster: build ## Measure status and the controller against a real API server with 5,000 claims
+	hack/tools.sh e2e
+	go -C e2e test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m ./...
+
+dist: ## Build static, checksummed archives into dist/; PLATFORMS narrows them
+	hack/dist.sh $(PLATFORMS)
+
+check-install: ## Use the archive, go install and an importing module from outside the checkout
+	hack/check-install.sh archive library go-install
+
+test-newest-karpenter: ## Build and test the library against the newest Karpenter that resolves
+	hack/newest-karpenter.sh $(LIBRARY)
+
+apidiff: ## Fail if the exported API has broken since the commit BASE
+	hack/apidiff.sh $(BASE)
+
+clean: ## Remove what was built and installed
+	rm -rf bin dist .cache
