@@ -9,8 +9,8 @@ build: ## Build bin/nodedrift
 test: ## Run the tests that need only Go
 	go test ./...
 
-test-race: ## Run the library's concurrency tests under the race detector (needs a C compiler)
-	go test -race -run 'Concurren' ./rollup/
+test-race: ## Test the library under the race detector (needs a C compiler)
+	go test -race $(LIBRARY)
 
 lint: ## Check the Go, the Rego and the example workflow
 	hack/tools.sh lint

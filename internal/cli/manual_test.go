@@ -1,0 +1,62 @@
+package cli_test
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/nodedrift/nodedrift/internal/cli"
+)
+
+func manual(t *testing.T) []string {
+	t.Helper()
+	t.Chdir("../..")
+	pages, err := filepath.Glob("docs/*.md")
+	NewWithT(t).Expect(pages, err).NotTo(BeEmpty())
+	return append(pages, "README.md")
+}
+
+// A console block in the manual is one command and its standard output.
+func TestManualShowsRealOutput(t *testing.T) {
+	block := regexp.MustCompile("(?s)```console\n\\$ (nodedrift [^\n]*)\n.*?```")
+	shown := 0
+	for _, page := range manual(t) {
+		text := readFile(t, page)
+		want := block.ReplaceAllStringFunc(text, func(match string) string {
+			command := block.FindStringSubmatch(match)[1]
+			var stdout, stderr bytes.Buffer
+			if cli.Run(context.Background(), strings.Fields(command), nil, &stdout, &stderr) == 2 {
+				t.Errorf("%s: %s: %s", page, command, &stderr)
+			}
+			shown++
+			return "```console\n$ " + command + "\n" + stdout.String() + "```"
+		})
+		if *update {
+			NewWithT(t).Expect(os.WriteFile(page, []byte(want), 0o644)).To(Succeed())
+		} else {
+			NewWithT(t).Expect(text).To(BeComparableTo(want), "%s is out of date: run go test ./internal/cli -update", page)
+		}
+	}
+	NewWithT(t).Expect(shown).To(BeNumerically(">=", 3))
+}
+
+func TestManualLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	for _, page := range manual(t) {
+		for _, match := range link.FindAllStringSubmatch(readFile(t, page), -1) {
+			NewWithT(t).Expect(filepath.Join(filepath.Dir(page), match[1])).To(BeAnExistingFile(), "linked from %s", page)
+		}
+	}
+}
+
+func TestReadmeQuotesTheLibraryExample(t *testing.T) {
+	quoted := regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(readFile(t, "../../README.md"))[1]
+	program := strings.ReplaceAll(readFile(t, "../../examples/library/main.go"), "\n\t", "\n")
+	NewWithT(t).Expect(program).To(ContainSubstring(quoted))
+}
