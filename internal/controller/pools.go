@@ -74,7 +74,8 @@ func (r *poolReconciler) reconcile(ctx context.Context, name string) (time.Durat
 		previous = evaluation{progress: storedProgress(pool)}
 	}
 	class := r.classes.view(classOfPool(pool), now)
-	if !class.known || !r.current() {
+	// The queues start one by one, and an Event sent before its own has would be lost.
+	if !class.known || !r.current() || r.options.snapshots && !r.news.queue.serving() {
 		return shortly, nil
 	}
 	result, claims, err := r.evaluate(pool, class, previous, now)

@@ -30,6 +30,8 @@ func (q *queue[K]) add(key K, within time.Duration) {
 	}
 }
 
+func (q *queue[K]) serving() bool { return q.inner.Load() != nil }
+
 type work[K comparable] struct {
 	name    string
 	workers int

@@ -8,6 +8,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -31,6 +33,11 @@ func run(ctx context.Context, config *rest.Config, o options, stdout, stderr io.
 	klog.SetLogger(log)
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, log))
 	defer cancel()
+
+	// The heap is nearly all stores, which change slowly. Letting it double between collections buys little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 
 	config = rest.CopyConfig(config)
 	// A timeout would cut watches short. The few workers, each with one request in flight, are the rate limit.

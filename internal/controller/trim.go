@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
@@ -15,18 +17,22 @@ import (
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
-// trimmer cuts objects down to what the library reads, and lets them share their strings.
+// trimmer cuts objects down to what the library reads, and lets them share their strings and maps.
 // Conditions of the kinds that we patch are kept whole, because they are written back.
 type trimmer struct {
 	mutex sync.Mutex
 	seen  map[string]string
+	// seenEntries is keyed by digest.
+	seenEntries map[[sha256.Size]byte]map[string]string
 }
 
+// mostShared bounds the trimmer's tables, which start afresh when they are full.
+const mostShared = 20_000
+
 func share[S ~string](t *trimmer, texts ...*S) {
-	const most = 20_000
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if t.seen == nil || len(t.seen) > most {
+	if t.seen == nil || len(t.seen) > mostShared {
 		t.seen = map[string]string{}
 	}
 	for _, text := range texts {
@@ -46,11 +52,25 @@ func (t *trimmer) entries(in map[string]string, keys ...string) map[string]strin
 	if len(in) == 0 {
 		return nil
 	}
-	out := make(map[string]string, len(in))
+	text, _ := json.Marshal(in) // Strings always encode, and in the order of their keys.
+	digest := sha256.Sum256(text)
+	t.mutex.Lock()
+	out := t.seenEntries[digest]
+	t.mutex.Unlock()
+	if out != nil {
+		return out
+	}
+	out = make(map[string]string, len(in))
 	for key, value := range in {
 		share(t, &key, &value)
 		out[key] = value
 	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.seenEntries == nil || len(t.seenEntries) > mostShared {
+		t.seenEntries = map[[sha256.Size]byte]map[string]string{}
+	}
+	t.seenEntries[digest] = out
 	return out
 }
 
