@@ -118,16 +118,23 @@ func (c *Client) list(ctx context.Context, s *store, r resource) (resource, stri
 			request.Param("continue", token)
 		}
 		data, err := c.fetch(ctx, request)
-		if apierrors.IsForbidden(err) && r.instead != nil {
+		if apierrors.IsForbidden(err) && r.instead != nil && token == "" {
 			if other, version, otherErr := c.list(ctx, s, *r.instead); otherErr == nil {
 				return other, version, nil
 			}
+		}
+		if refused(err) && token != "" {
+			// This must not pass for an optional kind that went unread: part of it is in the store.
+			return r, "", errors.New(c.explain("list", r, err).Error())
 		}
 		if err != nil {
 			return r, "", c.explain("list", r, err)
 		}
 		var version string
-		if token, version, err = s.add(r, data); err != nil || token == "" {
+		if token, version, err = s.add(r, data); err == nil && version == "" {
+			err = fmt.Errorf("the API server's %s is not a list: check what answers at %s", r.name, c.host)
+		}
+		if err != nil || token == "" {
 			return r, version, err
 		}
 	}
@@ -143,6 +150,8 @@ func (c *Client) explain(verb string, r resource, err error) error {
 		return fmt.Errorf("forbidden to %s %s: ask for a role that allows it (%w)", verb, r.name, err)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the API server at %s does not accept these credentials: log in again (%w)", c.host, err)
+	case apierrors.IsResourceExpired(err) && verb == "list":
+		return fmt.Errorf("the list of %s expired before its last page was read: try again (%w)", r.name, err)
 	case apierrors.IsNotFound(err) && verb != "get":
 		return fmt.Errorf("the cluster at %s does not serve %s: its CRD is not installed, or not in this version. "+
 			"Check the context, and that it runs Karpenter 1.0 or later (%w)", c.host, r.name, err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
 	"github.com/nodedrift/nodedrift/internal/source"
@@ -23,6 +24,9 @@ func (c *Client) NodeReader() *NodeReader { return &NodeReader{c, newStore(sourc
 
 // ReadPod reads a pod, to learn its node.
 func (n *NodeReader) ReadPod(ctx context.Context, namespace, name string) (State, error) {
+	if len(validation.IsDNS1123Label(namespace)) > 0 {
+		return State{}, fmt.Errorf("%q cannot be the name of a namespace", namespace)
+	}
 	r := pods
 	r.path, r.fields = "/api/v1/namespaces/"+namespace+"/pods", ""
 	err := n.get(ctx, r, name)

@@ -36,13 +36,23 @@ var errNewKinds = errors.New("there are new kinds to watch")
 func (c *Client) Watch(ctx context.Context, w Watcher) error {
 	const longestPause = 8 * time.Second
 	pause, connected := time.Duration(0), false
+	// A server that is starting refuses kinds for a moment, and a refused kind is not watched. So after
+	// an interruption, a warning that the last list did not have is believed only once it has lasted.
+	var known []string
+	retries := 0
 	for {
 		started := time.Now()
 		s := newStore(source.NewCollector())
 		positions, err := c.listAll(ctx, s)
 		if err == nil {
-			connected = true
-			err = c.follow(ctx, s, positions, w.Visit)
+			warnings := s.state().Warnings
+			i := slices.IndexFunc(warnings, func(w string) bool { return !slices.Contains(known, w) })
+			if i >= 0 && retries > 0 {
+				err, retries = errors.New(warnings[i]), retries-1
+			} else {
+				connected, known, retries = true, warnings, 4
+				err = c.follow(ctx, s, positions, w.Visit)
+			}
 		}
 		var stop final
 		switch {
@@ -53,6 +63,7 @@ func (c *Client) Watch(ctx context.Context, w Watcher) error {
 		case !connected:
 			return err
 		case errors.Is(err, errNewKinds):
+			retries = 0
 			continue
 		}
 		w.Interrupted(err)
@@ -100,15 +111,16 @@ func (c *Client) follow(ctx context.Context, s *store, positions []position, vis
 
 // watch resumes a watch that the server has closed, and fails on anything else.
 func (c *Client) watch(ctx context.Context, s *store, p position, changed chan<- struct{}) error {
-	for {
+	for resumed := false; ; resumed = true {
 		opened := time.Now()
 		stream, err := c.request(p.resource).Param("watch", "true").Param("allowWatchBookmarks", "true").
 			Param("resourceVersion", p.version).Stream(ctx)
-		switch {
-		case apierrors.IsForbidden(err) && p.optional && !isClass(p.resource):
+		// What was allowed a moment ago may be refused only because the server is starting.
+		switch forbidden := apierrors.IsForbidden(err) && !resumed; {
+		case forbidden && p.optional && !isClass(p.resource):
 			s.warn(c.explain("watch", p.resource, err).Error())
 			return nil
-		case apierrors.IsForbidden(err):
+		case forbidden:
 			return final{c.explain("watch", p.resource, err)}
 		case err != nil:
 			return c.explain("watch", p.resource, err)
