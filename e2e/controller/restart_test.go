@@ -30,7 +30,7 @@ func TestRestartsAndQuiet(t *testing.T) {
 
 	t.Log("Killed mid-rollout, it misses a launch and an edit.")
 	pool.SetLabel(t, "release", "r2")
-	g.Eventually(read).Should(deployed.HaveCondition("Drifted", "True Progressing: 2 of 2"))
+	g.Eventually(read).Should(deployed.HaveCondition("Drifted", "True Progressing: 2 of ")) // A replacement may be counted already.
 	first.Kill()
 	paused.SetLabel(t, "release", "r2")
 	g.Eventually(func() []v1.NodeClaim { return pool.Claims(t) }).Should(ContainElement(HaveField("Labels", HaveKeyWithValue("release", "r2"))))
