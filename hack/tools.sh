@@ -27,6 +27,27 @@ policy_tools() {
   conda_env policy "opa conftest regal" opa=1.17.0 conftest=0.68.0 regal=0.39.0
 }
 
+# conda-forge's Prometheus comes without promtool. Debian's is unpacked here, which needs no root.
+promtool() {
+  [ -x "$cache/bin/promtool" ] && return
+  if type -P promtool >/dev/null; then
+    ln -sf "$(type -P promtool)" "$cache/bin/promtool"
+    return
+  fi
+  if ! command -v apt-get >/dev/null; then
+    echo "tools.sh: install promtool, which comes with Prometheus, and put it on PATH." >&2
+    exit 1
+  fi
+  local dir=$cache/promtool
+  local apt=(apt-get -qq -o "Dir::State::lists=$dir/lists" -o "Dir::Cache=$dir/cache" -o "APT::Sandbox::User=$(id -un)")
+  rm -rf "$dir"
+  mkdir -p "$dir/lists/partial" "$dir/cache"
+  "${apt[@]}" update
+  (cd "$dir" && { "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; } && dpkg-deb -x ./*.deb unpacked)
+  install "$dir/unpacked/usr/bin/promtool" "$cache/bin/promtool"
+  rm -rf "$dir"
+}
+
 kwok() {
   local module=sigs.k8s.io/kwok version=v0.8.0
   [ -x "$cache/bin/kwok" ] && [ "$(cat "$cache/kwok/version" 2>/dev/null)" = $version ] && return
@@ -54,7 +75,7 @@ for group in "$@"; do
     conda_env kubernetes "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl" \
       etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3
     conda_env argocd argocd argocd-cli=3.4.3
-    conda_env prometheus promtool prometheus=2.34.0
+    promtool
     kwok
     go -C "$root/e2e" build -o "$cache/bin/karpenter" sigs.k8s.io/karpenter/kwok
     go -C "$root/e2e/flux" build -o "$cache/bin/flux-health" .
