@@ -107,7 +107,9 @@ func newPredictor(in Input, proposal Proposal) *predictor {
 	p.class = p.compareClass(proposal.NodeClass)
 	for object, edits := range map[string][]snapshot.Change{p.poolName: p.poolEdits, p.after.className: p.class.edits} {
 		for _, c := range edits {
-			if c.Effect == provider.EffectUnknown {
+			if c.Path == wholeSpec {
+				p.warn(object, "its manifest has nothing to be compared with, so every node may drift")
+			} else if c.Effect == provider.EffectUnknown {
 				p.warn(object, "nodedrift does not know what changing "+c.Path+" does: it is misspelt, or from a Karpenter or provider without rules")
 			}
 		}
@@ -262,7 +264,9 @@ func (p *predictor) sortEdits() (changes, harmless []Change) {
 	changes, harmless = []Change{}, []Change{}
 	file := func(object string, c snapshot.Change, isHarmless bool, message string) {
 		change := Change{Object: object, Path: c.Path, From: c.From, To: c.To, Basis: BasisObserved}
-		if c.Effect == provider.EffectUnknown {
+		if c.Path == wholeSpec {
+			message = "the class as it stands is not in the input"
+		} else if c.Effect == provider.EffectUnknown {
 			message = "nodedrift does not know this field"
 		}
 		if isHarmless || c.Effect == provider.EffectNone {

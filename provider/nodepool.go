@@ -35,7 +35,8 @@ func NodePoolSpec() Field {
 	} {
 		spec.at(path).Type = Duration
 	}
-	// Karpenter 1.15 budgets node repair too.
+	// Karpenter 1.15 accepts more: it defaults consolidateAfter, and budgets node repair too.
+	spec.at("disruption.consolidateAfter").Default = "0s"
 	reasons := spec.at("disruption.budgets.reasons").Elem
 	if !slices.Contains(reasons.Enum, "Unhealthy") {
 		reasons.Enum = append(reasons.Enum, "Unhealthy")

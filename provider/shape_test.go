@@ -19,7 +19,7 @@ func TestWithDefaults(t *testing.T) {
 			"template": {"spec": {"expireAfter": "720h"}},
 			"disruption": {"consolidateAfter": "0s", "consolidationPolicy": "WhenEmptyOrUnderutilized", "budgets": [{"nodes": "10%"}]}}`},
 		{"an empty list is kept", provider.NodePoolSpec().Member("disruption"), `{"budgets": []}`,
-			`{"budgets": [], "consolidationPolicy": "WhenEmptyOrUnderutilized"}`},
+			`{"budgets": [], "consolidateAfter": "0s", "consolidationPolicy": "WhenEmptyOrUnderutilized"}`},
 		{"AWS", provider.AWS().SpecAt("v5"), `{"metadataOptions": {"httpTokens": "optional"}, "future": 1}`, `{"future": 1,
 			"metadataOptions": {"httpEndpoint": "enabled", "httpProtocolIPv6": "disabled", "httpPutResponseHopLimit": 1, "httpTokens": "optional"}}`},
 		{"nested defaults need their parent", provider.Azure().SpecAt("v3"), `{"gpu": {}}`,

@@ -80,6 +80,8 @@ func (c *cluster) readManifests(all []Manifest) (manifests, error) {
 		switch groups := classGroups[ref.Kind]; {
 		case ref.Name == "":
 			err = field.Required(field.NewPath("metadata", "name"), "must be a string")
+		case len(validation.IsDNS1123Subdomain(ref.Name)) > 0:
+			err = field.Invalid(field.NewPath("metadata", "name"), ref.Name, "may hold only a-z, 0-9, '-' and '.'")
 		case twice && first.Object.GetAPIVersion() == m.Object.GetAPIVersion() && equality.Semantic.DeepEqual(first.Object.Object["spec"], m.Object.Object["spec"]):
 			continue
 		case twice:
@@ -156,9 +158,13 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 	if version := m.Object.GetAPIVersion(); version != "karpenter.sh/v1" {
 		return poolManifest{}, field.NotSupported(field.NewPath("apiVersion"), version, []string{"karpenter.sh/v1"})
 	}
-	spec, err := checkSpec(provider.NodePoolSpec(), c.keepConsolidateAfter(m.Object), c.rawPools[name])
+	spec, err := checkSpec(provider.NodePoolSpec(), m.Object, c.rawPools[name])
 	if err != nil {
 		return poolManifest{}, err
+	}
+	written, _, _ := unstructured.NestedFieldNoCopy(m.Object.Object, "spec", "disruption")
+	if disruption, present := written.(map[string]any); present && disruption["consolidateAfter"] == nil {
+		c.warn("NodePool/"+name, "spec.disruption lacks consolidateAfter, which Karpenter requires before 1.15: add it")
 	}
 	m.Object = &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 	pool := &v1.NodePool{}
@@ -183,24 +189,6 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 		return poolManifest{}, errs.ToAggregate()
 	}
 	return poolManifest{m, pool}, nil
-}
-
-// keepConsolidateAfter allows for a pool that got this required field by default, with the whole of
-// spec.disruption. An apply that then adds only budgets leaves it in place, and is accepted.
-func (c *cluster) keepConsolidateAfter(manifest *unstructured.Unstructured) *unstructured.Unstructured {
-	live := c.pools[manifest.GetName()]
-	spec, _ := manifest.Object["spec"].(map[string]any)
-	disruption, present := spec["disruption"].(map[string]any)
-	if live == nil || !present || disruption["consolidateAfter"] != nil {
-		return manifest
-	}
-	if after := live.Spec.Disruption.ConsolidateAfter.Duration; after == nil || *after != 0 {
-		return manifest
-	}
-	c.warn("NodePool/"+live.Name, "spec.disruption lacks consolidateAfter, which the API server accepts only while the pool keeps its default: add it")
-	spec, disruption = maps.Clone(spec), maps.Clone(disruption)
-	spec["disruption"], disruption["consolidateAfter"] = disruption, "0s"
-	return &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 }
 
 // checkPoolRules covers what the CRD says in CEL.

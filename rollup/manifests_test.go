@@ -3,7 +3,6 @@ package rollup_test
 import (
 	"errors"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,7 +51,8 @@ func TestRefusedPools(t *testing.T) {
 		{requirements, `[{"key": "a", "operator": "Gt", "values": ["1", "2"]}]`, "[0].values"},
 		{requirements, `[{"key": "a", "operator": "Lte", "values": ["-1"]}]`, "[0].values"},
 		{requirements, `[{"key": "kubernetes.io/hostname", "operator": "Exists"}]`, "[0].key"},
-		{"spec.disruption.consolidateAfter", "", ""},
+		{"metadata.name", `"Web "`, ""},
+		{"spec.disruption.consolidateAfter", `"soon"`, ""},
 		{"spec.disruption.budgets", `[{"nodes": 1}]`, "[0].nodes"},
 		{"spec.disruption.budgets", `[{"nodes": "1", "schedule": "@daily"}]`, "[0]"},
 		{"spec.disruption.budgets", `[{"nodes": "1", "reasons": ["Drift"]}]`, "[0].reasons[0]"},
@@ -118,8 +118,7 @@ func TestManifestsAsAWhole(t *testing.T) {
 			w.pool("web").Spec.Template.Labels = map[string]string{"karpenter.sh/future": "a"}
 			w.Expect(w.plan(set(w.steadyPool("web"), "spec.template.metadata.labels", `{"karpenter.sh/future": "a"}`)).NodePools).To(HaveLen(1))
 		},
-		"budgets are added to a pool whose consolidateAfter came by default": func(w *world) {
-			w.pool("web").Spec.Disruption.ConsolidateAfter.Duration = new(time.Duration(0))
+		"consolidateAfter is left to its default": func(w *world) {
 			manifest := set(w.steadyPool("web"), "spec.disruption", `{"budgets": [{"nodes": "2"}]}`)
 			before, plan := manifest.DeepCopy(), w.plan(manifest)
 			w.Expect(plan.NodePools[0].Budget.Allowed).To(Equal(2))

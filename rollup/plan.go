@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,7 +45,9 @@ type Plan struct {
 
 // Disrupts reports whether any node will or may be replaced or deleted.
 func (p *Plan) Disrupts() bool {
-	return slices.ContainsFunc(p.NodeClaims, func(c PlannedClaim) bool { return c.Effect != drift.WillRecover })
+	return slices.ContainsFunc(p.NodePools, func(pool PlannedPool) bool {
+		return pool.Counts.WillDrift+pool.Counts.MayDrift+pool.Counts.WillBeDeleted > 0
+	})
 }
 
 // Action is what a [Proposal] does to a pool.
@@ -150,6 +153,7 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 		}
 		if live := c.pools[name]; live != nil && row.Action != ActionNone && len(outcomes) == 0 && countsNodes(live) {
 			c.warn("NodePool/"+name, "its status counts nodes but the input has none of its NodeClaims, so what this change replaces is unknown")
+			row.countUnread(live)
 		}
 		plan.add(row, c.claims[name], outcomes)
 	}
@@ -160,6 +164,20 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 	}
 	plan.Warnings = c.sortedWarnings()
 	return plan, nil
+}
+
+// countUnread takes the nodes from the pool's status, so that missing claims never pass for no drift.
+func (p *PlannedPool) countUnread(live *v1.NodePool) {
+	var effect drift.Effect
+	// With no claim to fail them, edits of requirements were filed as harmless.
+	requirements := func(c drift.Change) bool { return strings.HasPrefix(c.Path, "spec.template.") }
+	if p.Action == ActionDelete {
+		effect = drift.WillBeDeleted
+	} else if len(p.Changes) > 0 || slices.ContainsFunc(p.Harmless, requirements) {
+		effect = drift.MayDrift
+	}
+	nodes := live.Status.Resources["nodes"]
+	p.Counts.add(effect, int(max(nodes.Value(), *cmp.Or(live.Status.Nodes, new(int64)), 1)))
 }
 
 func (p *Plan) add(row PlannedPool, claims []*v1.NodeClaim, outcomes []drift.Outcome) {

@@ -212,7 +212,10 @@ func TestPlannedPools(t *testing.T) {
 		},
 		"the claims are missing from the input": func(w *world) {
 			w.NodeClaims = nil
-			warns(w, w.plan(relabelled(w)), "none of its NodeClaims")
+			plan := w.plan(relabelled(w))
+			warns(w, plan, "none of its NodeClaims")
+			w.Expect(plan.NodePools[0].Counts.MayDrift).To(Equal(4))
+			w.Expect(plan.Disrupts()).To(BeTrue())
 		},
 		"the pool is missing from the input": func(w *world) {
 			w.dropPool("web")

@@ -49,16 +49,16 @@ func Diff(from, to Object, opts Options) []Change {
 }
 
 func diffValues(f provider.Field, path string, from, to any) []Change {
-	if identity(f, from) == identity(f, to) {
-		return nil
-	}
 	fromMap, fromIsMap := from.(map[string]any)
 	toMap, toIsMap := to.(map[string]any)
 	fromList, fromIsList := from.([]any)
 	toList, toIsList := to.([]any)
+	whole := Change{Path: path, From: from, To: to, Effect: f.Effect}
 
 	var changes []Change
 	switch {
+	case from == nil && to == nil:
+		return nil
 	case (fromIsMap || from == nil) && (toIsMap || to == nil):
 		names := slices.Concat(slices.Collect(maps.Keys(fromMap)), slices.Collect(maps.Keys(toMap)))
 		slices.Sort(names)
@@ -67,11 +67,15 @@ func diffValues(f provider.Field, path string, from, to any) []Change {
 		}
 	case f.Type == provider.List && (fromIsList || from == nil) && (toIsList || to == nil):
 		changes = diffLists(f, path, fromList, toList)
+	case identity(f, from) != identity(f, to):
+		return []Change{whole}
+	default:
+		return nil
 	}
-	// When nothing inside accounts for it, the change is the value's own: it came, went or is a scalar.
+	// A map or list that came or went is a change of its own, when nothing inside accounts for it.
 	cameOrWent := (from == nil || to == nil) && !f.ZeroIsAbsent
-	if len(changes) == 0 || cameOrWent && !slices.ContainsFunc(changes, func(c Change) bool { return c.Effect == f.Effect }) {
-		changes = append(changes, Change{Path: path, From: from, To: to, Effect: f.Effect})
+	if cameOrWent && !slices.ContainsFunc(changes, func(c Change) bool { return c.Effect == f.Effect }) {
+		changes = append(changes, whole)
 	}
 	return changes
 }

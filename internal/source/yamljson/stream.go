@@ -250,5 +250,10 @@ func (c *converter) syntaxError(err error) error {
 	if convErr != nil {
 		line = 1
 	}
-	return &Error{c.lineOffset + line, fmt.Errorf("malformed YAML: %.200s", parts[2])}
+	// The line is not quoted, since it may be part of userData.
+	hint := map[string]string{
+		"found character that cannot start any token":    ": look for a tab in the indentation, a Markdown fence, or a value that needs quotes",
+		"mapping values are not allowed in this context": ": look just above for wrong indentation, a // comment, or a colon without a plain space after it",
+	}[parts[2]]
+	return &Error{c.lineOffset + line, fmt.Errorf("malformed YAML: %.200s%s", parts[2], hint)}
 }
