@@ -35,7 +35,7 @@ fuzz: ## Fuzz each parser for FUZZTIME
 bench: build ## Measure the binary beside jq, and the library beside Karpenter's own check
 	hack/tools.sh bench
 	go run ./internal/bench -nodedrift bin/nodedrift -jq $(TOOLS)/jq
-	go test -run '^$$' -bench . ./rollup/
+	go test -run '^$$' -bench . ./rollup/ ./policy/
 
 bench-cluster: build ## Measure status and the controller against a real API server with 5,000 claims
 	hack/tools.sh e2e

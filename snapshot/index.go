@@ -10,7 +10,7 @@ import (
 )
 
 // ErrMissing means that the ConfigMap that a claim refers to is not at hand.
-var ErrMissing = errors.New("is not in the input: allow reading it, or add it to the saved files")
+var ErrMissing = errors.New("the snapshot is not in the input")
 
 // Index finds claims' snapshots, decoding each stored copy once. It is safe for concurrent use.
 type Index struct {
@@ -67,7 +67,7 @@ func (x *Index) decode(key storedCopy, claim *v1.NodeClaim) (*Snapshot, error) {
 	}
 	configMap, ok := x.configMaps[key.configMap]
 	if !ok {
-		return nil, fmt.Errorf("the snapshot's ConfigMap %s %w", key.configMap, ErrMissing)
+		return nil, fmt.Errorf("%w: allow reading ConfigMap %s, or add it to the saved files", ErrMissing, key.configMap)
 	}
 	return decodeAs([]byte(configMap.Data[configMapKey]), key.digest)
 }

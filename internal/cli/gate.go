@@ -64,7 +64,6 @@ the manifests touch, and let a revert through.`,
 	f.manifests.add(cmd)
 	f.addDrainStuck(cmd)
 	f.addTolerance(cmd)
-	cmd.Flags().Lookup("tolerance").Usage += ", and --params loses"
 	cmd.Flags().StringArrayVar(&f.policies, "policy", nil, "add the Rego at this `path`, a file or a folder (repeatable)")
 	cmd.Flags().StringVar(&f.params, "params", "", "tune the rules with this YAML or JSON `file`")
 	cmd.Flags().BoolVar(&f.printInput, "print-input", false, "print the policies' input, for opa or conftest, instead of running them")
