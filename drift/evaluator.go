@@ -179,6 +179,10 @@ func (e *evaluator) classDiffers(claim *v1.NodeClaim) (differs bool, doubt strin
 	}
 	hash, version := claim.Annotations[e.class.key], claim.Annotations[e.class.versionKey]
 	switch {
+	case e.class.key == "":
+		if e.class.doubt == "" && e.rules.HashAnnotation != "" && claim.Annotations[e.rules.HashAnnotation] != "" {
+			e.warn(e.className, "it has no hash annotation although its claims do, so its hashed fields went unchecked")
+		}
 	case hash == "" || version == "" || e.class.hash == "" || e.class.version == "":
 	case version == e.class.version:
 		differs = hash != e.class.hash

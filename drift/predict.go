@@ -128,8 +128,8 @@ func withRawSpec(pool *v1.NodePool, raw *unstructured.Unstructured) snapshot.Obj
 // tally is the evidence on one claim after the edit.
 type tally struct {
 	will, may, lifted Outcome
-	// persists says that some cause of today's drift remains.
-	persists bool
+	// persists says that some cause of today's drift remains, and editPersists that an edit is among those.
+	persists, editPersists bool
 	// launchedAlike says that the claim's snapshot has the proposed selectors.
 	launchedAlike bool
 	// doubted says that something besides those selectors may drift it.
@@ -149,12 +149,16 @@ func (t *tally) doubt(reason string, changes ...Change) {
 func (t *tally) settle(now, afterwards bool, reason string, changes ...Change) {
 	switch {
 	case now && afterwards:
-		t.persists = true
+		t.persists, t.editPersists = true, t.editPersists || fromEdit(reason)
 	case now:
 		t.lifted.note(reason, changes...)
 	case afterwards:
 		t.will.note(reason, changes...)
 	}
+}
+
+func fromEdit(reason string) bool {
+	return reason == ReasonNodePool || reason == ReasonRequirements || reason == ReasonNodeClass
 }
 
 func (p *predictor) outcome(claim *v1.NodeClaim) (outcome Outcome, restores, launchedAlike bool) {
@@ -167,14 +171,15 @@ func (p *predictor) outcome(claim *v1.NodeClaim) (outcome Outcome, restores, lau
 	}
 	// Karpenter's word stands, unless the objects show that it is about to take it back.
 	if m := now.marked; m != nil && t.lifted.Reason != m.Reason {
-		static := m.Reason == ReasonNodePool || m.Reason == ReasonRequirements || m.Reason == ReasonNodeClass
-		t.persists = t.persists || !static || now.doubt != ""
+		stands := !fromEdit(m.Reason) || now.doubt != ""
+		t.settle(stands, stands, m.Reason)
 	}
 
+	// An image released meanwhile keeps the claim drifted, but does not make a revert any less of one.
+	restores = t.lifted.Reason != "" && !t.editPersists && t.will.Reason == "" && !t.doubted
 	switch {
 	case t.persists:
 	case t.lifted.Reason != "":
-		restores = t.will.Reason == "" && !t.doubted
 		if restores && t.may.Reason == "" {
 			outcome, outcome.Effect = t.lifted, WillRecover
 		}

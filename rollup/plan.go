@@ -141,6 +141,7 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 		switch {
 		case !named && proposal.Prune:
 			row.Action = ActionDelete
+			c.warn("NodePool/"+name, "no manifest names it, so pruning deletes it with all its nodes")
 			for i, claim := range c.claims[name] {
 				if claim.DeletionTimestamp == nil {
 					outcomes[i] = drift.Outcome{Effect: drift.WillBeDeleted, Changes: []drift.Change{}}
@@ -162,8 +163,29 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 			c.warn("NodePool/"+name, "claims name it but it is not in the input, so what this change does to them is unknown")
 		}
 	}
+	plan.shareReverts()
 	plan.Warnings = c.sortedWarnings()
 	return plan, nil
+}
+
+// shareReverts extends the revert of a class to its other pools, which cannot be left out of it,
+// even if they have finished rolling and have no old claim left to prove it by.
+func (p *Plan) shareReverts() {
+	onlyClass := func(pool *PlannedPool) string {
+		if len(pool.Changes) == 0 || slices.ContainsFunc(pool.Changes, func(c drift.Change) bool { return c.Object == "NodePool/"+pool.Name }) {
+			return ""
+		}
+		return pool.Changes[0].Object
+	}
+	reverted := map[string]bool{}
+	for i := range p.NodePools {
+		if class := onlyClass(&p.NodePools[i]); class != "" && p.NodePools[i].Revert {
+			reverted[class] = true
+		}
+	}
+	for i := range p.NodePools {
+		p.NodePools[i].Revert = p.NodePools[i].Revert || reverted[onlyClass(&p.NodePools[i])]
+	}
 }
 
 // countUnread takes the nodes from the pool's status, so that missing claims never pass for no drift.

@@ -60,7 +60,8 @@ func (o Object) RevealFrom(other Object, providers provider.Set) Object {
 func redactSpec(f provider.Field, spec map[string]any, secrets map[string]string) map[string]any {
 	return mapLeaves(f, spec, func(f provider.Field, leaf any) any {
 		text, ok := leaf.(string)
-		secret := f.Secret || f.Type == provider.FreeForm && strings.Contains(text, "\n")
+		// A slip in indentation moves a script into a map such as tags, or its lines into fields of their own.
+		secret := f.Secret || strings.Contains(text, "\n") || f.Type == provider.FreeForm && f.Effect == provider.EffectUnknown && strings.ContainsAny(text, " =")
 		if !ok || !secret || redactedText.MatchString(text) {
 			return leaf
 		}

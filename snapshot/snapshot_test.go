@@ -107,3 +107,13 @@ func TestRedactOtherProviders(t *testing.T) {
 		})
 	}
 }
+
+func TestMisindentedUserDataStaysHidden(t *testing.T) {
+	class := func(spec string) snapshot.Object {
+		return snapshot.Object{APIVersion: "karpenter.k8s.aws/v1", Kind: "EC2NodeClass", Spec: parse[map[string]any](spec)}
+	}
+	for _, spec := range []string{`{"tags": {"userData": "#!/bin/sh\njoin hunter2\n"}}`, `{"runcmd": ["join --key hunter2"]}`, `{"env": "KEY=hunter2"}`} {
+		changes := snapshot.Diff(class(`{}`), class(spec), snapshot.Options{})
+		NewWithT(t).Expect(fmt.Sprint(changes)).To(And(ContainSubstring("redacted:"), Not(ContainSubstring("hunter2"))))
+	}
+}

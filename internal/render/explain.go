@@ -81,7 +81,7 @@ func sameStory(claims []rollup.NodeClaim) [][]*rollup.NodeClaim {
 		if c.State == drift.Current {
 			continue
 		}
-		key := fmt.Sprint(c.State, c.Reason, c.Confirmed, c.Origin, c.Message, c.Changes)
+		key := fmt.Sprint(c.State, c.Reason, c.Confirmed, c.Replacing && !c.Confirmed, c.Origin, c.Message, c.Changes)
 		if _, seen := position[key]; !seen {
 			position[key], groups = len(groups), append(groups, nil)
 		}
@@ -105,6 +105,8 @@ func verdict(c *rollup.NodeClaim, now time.Time) string {
 	when := "not yet marked by Karpenter"
 	if c.Confirmed {
 		when = "marked by Karpenter " + age(c.Since, now) + " ago"
+	} else if c.Replacing {
+		when = "and going away unmarked"
 	}
 	return fmt.Sprintf("Drifted (%s) %s, %s", c.Reason, origin, when)
 }
