@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -49,11 +49,15 @@ func (s *Stack) installCRDs() error {
 }
 
 // startControllers does not wait for them: whatever a test asks of them, it has to wait for anyway.
-func (s *Stack) startControllers() error {
+func (s *Stack) startControllers(opts Options) error {
 	kubeconfig := "--kubeconfig=" + s.Kubeconfig
 	kwokArgs := []string{kubeconfig, "--manage-all-nodes", "--node-lease-duration-seconds=0"}
 	for _, stage := range []string{"node-initialize", "node-heartbeat", "pod-ready", "pod-delete"} {
-		kwokArgs = append(kwokArgs, fmt.Sprintf("--config=%s.yaml", Path(".cache", "kwok", stage)))
+		path, err := s.writeStage(stage)
+		if err != nil {
+			return err
+		}
+		kwokArgs = append(kwokArgs, "--config="+path)
 	}
 	return errors.Join(
 		s.startComponent("kube-controller-manager", kubeconfig, "--secure-port=0", "--leader-elect=false",
@@ -67,6 +71,7 @@ func (s *Stack) startControllers() error {
 		// every interface, and has no option for the address or to turn them off. Both are read-only.
 		// Port 0 lets the kernel choose. Its ten seconds between disruption passes are not an option either.
 		s.startComponent(karpenter, "--metrics-port=0", "--health-probe-port=0", "--disable-leader-election=true",
+			"--feature-gates=StaticCapacity="+strconv.FormatBool(opts.StaticCapacity),
 			"--batch-idle-duration=200ms", "--batch-max-duration=1s", "--kube-client-qps=1000", "--kube-client-burst=2000"),
 	)
 }

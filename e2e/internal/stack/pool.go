@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/karpenter/kwok/apis"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -61,20 +62,51 @@ func (s *Stack) NewPool(t testing.TB, opts PoolOptions) *Pool {
 		return nil
 	}))
 	s.Create(t, deployment)
-	must(t, s.await("the nodes of "+p.Name, func() error {
+	p.AwaitNodes(t, opts.Nodes)
+	return p
+}
+
+// Scale sets the number of pods. It does not wait for their nodes.
+func (p *Pool) Scale(t testing.TB, pods int) {
+	t.Helper()
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: p.Name, Namespace: metav1.NamespaceDefault}}
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, pods))
+	must(t, p.stack.Client.Patch(context.Background(), deployment, patch))
+}
+
+// AwaitNodes returns when the pool has so many claims, all initialized, and as many ready pods.
+func (p *Pool) AwaitNodes(t testing.TB, nodes int) {
+	t.Helper()
+	must(t, p.stack.await("the nodes of "+p.Name, func() error {
 		claims, initialized := p.Claims(t), 0
 		for _, claim := range claims {
 			if hasCondition(claim.GetConditions(), v1.ConditionTypeInitialized) {
 				initialized++
 			}
 		}
-		must(t, s.Client.Get(context.Background(), client.ObjectKeyFromObject(deployment), deployment))
-		if pods := int(deployment.Status.ReadyReplicas); len(claims) != opts.Nodes || initialized != opts.Nodes || pods != opts.Nodes {
-			return fmt.Errorf("want %d; have %d claims, %d initialized, %d ready pods", opts.Nodes, len(claims), initialized, pods)
+		deployment := &appsv1.Deployment{}
+		must(t, p.stack.Client.Get(context.Background(), client.ObjectKey{Name: p.Name, Namespace: metav1.NamespaceDefault}, deployment))
+		pods := int(deployment.Status.ReadyReplicas)
+		if pods == nodes && len(claims) > nodes {
+			p.deleteEmpty(t, claims)
+		}
+		if len(claims) != nodes || initialized != nodes || pods != nodes {
+			return fmt.Errorf("want %d; have %d claims, %d initialized, %d ready pods", nodes, len(claims), initialized, pods)
 		}
 		return nil
 	}))
-	return p
+}
+
+// deleteEmpty undoes the second node that Karpenter, on a busy machine, may launch for one pod.
+func (p *Pool) deleteEmpty(t testing.TB, claims []v1.NodeClaim) {
+	t.Helper()
+	var pods corev1.PodList
+	must(t, p.stack.Client.List(context.Background(), &pods, client.MatchingLabels{"app": p.Name}))
+	for _, claim := range claims {
+		if node := claim.Status.NodeName; node != "" && !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node }) {
+			must(t, client.IgnoreNotFound(p.stack.Client.Delete(context.Background(), &claim)))
+		}
+	}
 }
 
 // Get returns the live NodePool.

@@ -22,6 +22,8 @@ type Options struct {
 	// APIServerOnly runs etcd and the API server with the CRDs, and no controller of any kind:
 	// objects keep whatever status a test gives them.
 	APIServerOnly bool
+	// StaticCapacity turns on Karpenter's feature gate for NodePools with replicas.
+	StaticCapacity bool
 }
 
 // Stack is one running cluster.
@@ -75,7 +77,7 @@ func Tool(name string) string { return Path(".cache", "bin", name) }
 func (s *Stack) start(opts Options) error {
 	steps := []func() error{s.makeDirs, s.startAPIServer, s.installCRDs}
 	if !opts.APIServerOnly {
-		steps = append(steps, s.startControllers)
+		steps = append(steps, func() error { return s.startControllers(opts) })
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
