@@ -162,9 +162,8 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 	if err != nil {
 		return poolManifest{}, err
 	}
-	written, _, _ := unstructured.NestedFieldNoCopy(m.Object.Object, "spec", "disruption")
-	if disruption, present := written.(map[string]any); present && disruption["consolidateAfter"] == nil {
-		c.warn("NodePool/"+name, "spec.disruption lacks consolidateAfter, which Karpenter requires before 1.15: add it")
+	if err := c.checkConsolidateAfter(m.Object); err != nil {
+		return poolManifest{}, err
 	}
 	m.Object = &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 	pool := &v1.NodePool{}
@@ -189,6 +188,22 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 		return poolManifest{}, errs.ToAggregate()
 	}
 	return poolManifest{m, pool}, nil
+}
+
+// checkConsolidateAfter covers a field that only Karpenter 1.15 lets a manifest leave out. A live
+// pool that has the default may be on that version, and an apply would leave its value in place anyway.
+func (c *cluster) checkConsolidateAfter(manifest *unstructured.Unstructured) error {
+	written, _, _ := unstructured.NestedFieldNoCopy(manifest.Object, "spec", "disruption")
+	if disruption, present := written.(map[string]any); !present || disruption["consolidateAfter"] != nil {
+		return nil
+	}
+	if live := c.pools[manifest.GetName()]; live != nil {
+		if after := live.Spec.Disruption.ConsolidateAfter.Duration; after != nil && *after == 0 {
+			c.warn("NodePool/"+live.Name, "spec.disruption lacks consolidateAfter, which Karpenter requires before 1.15: add it")
+			return nil
+		}
+	}
+	return field.Required(field.NewPath("spec", "disruption", "consolidateAfter"), "Karpenter requires it before 1.15, where it defaults to 0s")
 }
 
 // checkPoolRules covers what the CRD says in CEL.
@@ -227,6 +242,9 @@ func checkPoolRules(pool *v1.NodePool) field.ErrorList {
 		}
 	}
 	for i, b := range pool.Spec.Disruption.Budgets {
+		if len(slices.Compact(slices.Sorted(slices.Values(b.Reasons)))) < len(b.Reasons) {
+			errs = append(errs, field.Invalid(spec.Child("disruption", "budgets").Index(i).Child("reasons"), b.Reasons, "a reason may be named only once"))
+		}
 		if (b.Schedule == nil) != (b.Duration == nil) {
 			errs = append(errs, field.Required(spec.Child("disruption", "budgets").Index(i), "schedule and duration go together"))
 		}

@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -52,7 +53,9 @@ func TestRefusedPools(t *testing.T) {
 		{requirements, `[{"key": "a", "operator": "Lte", "values": ["-1"]}]`, "[0].values"},
 		{requirements, `[{"key": "kubernetes.io/hostname", "operator": "Exists"}]`, "[0].key"},
 		{"metadata.name", `"Web "`, ""},
+		{"spec.disruption.consolidateAfter", "", ""},
 		{"spec.disruption.consolidateAfter", `"soon"`, ""},
+		{"spec.disruption.budgets", `[{"nodes": "1", "reasons": ["Empty", "Empty"]}]`, "[0].reasons"},
 		{"spec.disruption.budgets", `[{"nodes": 1}]`, "[0].nodes"},
 		{"spec.disruption.budgets", `[{"nodes": "1", "schedule": "@daily"}]`, "[0]"},
 		{"spec.disruption.budgets", `[{"nodes": "1", "reasons": ["Drift"]}]`, "[0].reasons[0]"},
@@ -119,6 +122,7 @@ func TestManifestsAsAWhole(t *testing.T) {
 			w.Expect(w.plan(set(w.steadyPool("web"), "spec.template.metadata.labels", `{"karpenter.sh/future": "a"}`)).NodePools).To(HaveLen(1))
 		},
 		"consolidateAfter is left to its default": func(w *world) {
+			w.pool("web").Spec.Disruption.ConsolidateAfter = v1.MustParseNillableDuration("0s")
 			manifest := set(w.steadyPool("web"), "spec.disruption", `{"budgets": [{"nodes": "2"}]}`)
 			before, plan := manifest.DeepCopy(), w.plan(manifest)
 			w.Expect(plan.NodePools[0].Budget.Allowed).To(Equal(2))

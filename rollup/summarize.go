@@ -193,11 +193,11 @@ func (c *cluster) describePool(row *NodePool, r *rollout) {
 
 func whyNotReady(pool *v1.NodePool) string {
 	for _, conditionType := range []string{v1.ConditionTypeNodeClassReady, v1.ConditionTypeValidationSucceeded, "Ready"} {
-		if c := condition(pool.GetConditions(), conditionType); c != nil && c.Status != metav1.ConditionTrue {
+		if c := condition(pool.GetConditions(), conditionType); c != nil && c.Status == metav1.ConditionFalse {
 			return cmp.Or(c.Message, c.Reason, conditionType+" is "+string(c.Status))
 		}
 	}
-	return "Karpenter has not reconciled it"
+	return "Karpenter has not finished reconciling it"
 }
 
 func (p *NodePool) say(text string) { p.Message = strings.TrimSpace(p.Message + " " + text) }
