@@ -43,17 +43,29 @@ func (a *app) clock() time.Time {
 	return a.now.Time
 }
 
-// restConfig refuses where kubectl would try localhost:8080, and fail with a misleading message.
+// restConfig is kubectl's, except where that would be localhost:8080: without any kubeconfig, and in
+// a pod as soon as a flag such as --request-timeout is given.
 func (a *app) restConfig() (*rest.Config, error) {
 	config, err := a.kube.ToRESTConfig()
 	if err == nil && config.Host == clientcmd.ClusterDefaults.Server && *a.kube.APIServer == "" && *a.kube.Context == "" {
 		if raw, _ := a.kube.ToRawKubeConfigLoader().RawConfig(); raw.CurrentContext == "" {
-			err = errors.New("none was found, or it has no current context")
+			config, err = inCluster(config)
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w; pass --kubeconfig or --context, or read saved objects with --from", err)
 	}
+	return config, nil
+}
+
+func inCluster(flags *rest.Config) (*rest.Config, error) {
+	config, err := rest.InClusterConfig()
+	if errors.Is(err, rest.ErrNotInCluster) {
+		return nil, errors.New("none was found, or it has no current context")
+	} else if err != nil {
+		return nil, fmt.Errorf("none was found, and the pod has no service account token: %w", err)
+	}
+	config.Timeout, config.Impersonate = flags.Timeout, flags.Impersonate
 	return config, nil
 }
 

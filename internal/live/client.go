@@ -131,7 +131,7 @@ func (c *Client) list(ctx context.Context, s *store, r resource) (resource, stri
 			return r, "", c.explain("list", r, err)
 		}
 		var version string
-		if token, version, err = s.add(r, data); err == nil && version == "" {
+		if token, version, err = s.add(r, data); err == nil && version == "" && !bytes.Contains(data, []byte(`"items"`)) {
 			err = fmt.Errorf("the API server's %s is not a list: check what answers at %s", r.name, c.host)
 		}
 		if err != nil || token == "" {
