@@ -60,6 +60,9 @@ func StartAs(t testing.TB, s *stack.Stack, kubeconfig string, args ...string) *C
 			return fetch(probes + path)
 		}).Should(gomega.Equal("ok"))
 	}
+	// Creation times are rounded down to the second, so a claim made now would seem older than the
+	// controller's watch, and its snapshot would rightly not count as taken at launch.
+	time.Sleep(2 * time.Second)
 	return c
 }
 
