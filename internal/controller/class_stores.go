@@ -23,11 +23,11 @@ const rediscover = 30 * time.Second
 // knownClassKinds are followed before any pool refers to them. Otherwise a sync that creates a class
 // in one wave and its first pool in the next would wait for ever for the class's condition.
 func knownClassKinds() []schema.GroupKind {
-	return []schema.GroupKind{
-		provider.AWS().NodeClass, provider.Azure().NodeClass, provider.GCP().NodeClass,
-		{Group: "eks.amazonaws.com", Kind: "NodeClass"},
-		{Group: "karpenter.kwok.sh", Kind: "KWOKNodeClass"},
+	var kinds []schema.GroupKind
+	for _, rules := range provider.Set(nil).WithBuiltin() {
+		kinds = append(kinds, rules.NodeClass)
 	}
+	return kinds
 }
 
 // classStores has a store for each kind of NodeClass. The trouble of one kind is no other's.
