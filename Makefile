@@ -1,6 +1,10 @@
 TOOLS   := $(CURDIR)/.cache/bin
 LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./rollup/... ./policy/...
 
+# golangci-lint caches findings by content but with absolute paths. A cache shared with another
+# checkout replays them for files that may be gone, whose nolint comments it then cannot read.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
+
 .PHONY: build test test-race lint e2e fuzz bench bench-cluster dist check-install test-newest-karpenter apidiff clean
 
 build: ## Build bin/nodedrift

@@ -191,7 +191,7 @@ func decodePDB(s *jsonscan.Scanner, t typeMeta) *policyv1.PodDisruptionBudget {
 		case "spec":
 			pdb.Spec = jsonscan.Unmarshal[policyv1.PodDisruptionBudgetSpec](s)
 		case "status":
-			only(s, "disruptionsAllowed", func() { pdb.Status.DisruptionsAllowed = int32(s.Int(32)) }) //nolint:gosec // Int checks the range.
+			only(s, "disruptionsAllowed", func() { pdb.Status.DisruptionsAllowed = int32(s.Int(32)) }) // Int checks the range.
 		default:
 			t.other(s, &m)
 		}
