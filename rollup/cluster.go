@@ -33,9 +33,10 @@ type cluster struct {
 	nodes     map[string]*corev1.Node    // nil if Nodes were not read
 	events    eventIndex
 	snapshots *snapshot.Index
-	// These are built on first use, since a cluster without drift needs neither.
-	pods func() podIndex
-	pdbs func() pdbIndex
+	// These are built on first use, since a cluster without drift needs none of them.
+	pods       func() podIndex
+	pdbs       func() pdbIndex
+	unlaunched func() []string
 
 	// warnings maps each message to the objects that it is about.
 	warnings map[string]map[string]bool
@@ -56,15 +57,16 @@ func newCluster(in Input) (*cluster, error) {
 	in.Options.DrainStuckAfter = cmp.Or(in.Options.DrainStuckAfter, 15*time.Minute)
 	c := &cluster{
 		Input: in, clock: fixedClock{now: in.Now},
-		pools:     byName(in.NodePools),
-		rawPools:  byName(in.RawNodePools),
-		classes:   map[v1.NodeClassReference]*unstructured.Unstructured{},
-		claims:    map[string][]*v1.NodeClaim{},
-		pods:      sync.OnceValue(func() podIndex { return newPodIndex(in.Pods, in.NodeClaims) }),
-		pdbs:      sync.OnceValue(func() pdbIndex { return newPDBIndex(in.PodDisruptionBudgets) }),
-		events:    newEventIndex(in.Events, in.EventsV1),
-		snapshots: snapshot.NewIndex(in.ConfigMaps),
-		warnings:  map[string]map[string]bool{},
+		pools:      byName(in.NodePools),
+		rawPools:   byName(in.RawNodePools),
+		classes:    map[v1.NodeClassReference]*unstructured.Unstructured{},
+		claims:     map[string][]*v1.NodeClaim{},
+		pods:       sync.OnceValue(func() podIndex { return newPodIndex(in.Pods, in.NodeClaims) }),
+		pdbs:       sync.OnceValue(func() pdbIndex { return newPDBIndex(in.PodDisruptionBudgets) }),
+		unlaunched: sync.OnceValue(func() []string { return unlaunchedClaims(in.NodeClaims, in.Now) }),
+		events:     newEventIndex(in.Events, in.EventsV1),
+		snapshots:  snapshot.NewIndex(in.ConfigMaps),
+		warnings:   map[string]map[string]bool{},
 	}
 	for _, class := range in.NodeClasses {
 		c.classes[referenceTo(class)] = class

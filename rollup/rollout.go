@@ -19,6 +19,9 @@ import (
 // slowLaunch is how long a new claim may take to become Ready before it is reported.
 const slowLaunch = 5 * time.Minute
 
+// launchCall is how long the cloud may take to accept a launch before it is said to hold Karpenter up.
+const launchCall = time.Minute
+
 const gracePeriodWarning = "terminationGracePeriod is new: every node is replaced for it, and later drains override PodDisruptionBudgets and do-not-disrupt once it runs out"
 
 // rollout is one pool's claims as Karpenter's disruption controller sees them.
@@ -130,4 +133,18 @@ func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 		}
 	}
 	return out
+}
+
+// unlaunchedClaims names the claims that keep Karpenter's view of the cluster from syncing. It disrupts
+// nothing while any claim, of any pool, lacks a provider id, and says so only in its log.
+func unlaunchedClaims(claims []*v1.NodeClaim, now time.Time) []string {
+	var names []string
+	for _, claim := range claims {
+		if claim.Status.ProviderID == "" && !isTrue(claim.GetConditions(), v1.ConditionTypeLaunched) &&
+			!claim.CreationTimestamp.IsZero() && now.Sub(claim.CreationTimestamp.Time) > launchCall {
+			names = append(names, claim.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

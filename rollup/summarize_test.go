@@ -255,6 +255,16 @@ func TestRolloutThatDoesNotMove(t *testing.T) {
 			w.mark(web1, v1.ConditionTypeDisruptionReason, "Drifted", 0)
 			w.Expect(w.poolRow("web").Message).To(BeEmpty())
 		},
+		"a claim of another pool that does not launch stops Karpenter": func(w *world) {
+			launching(w, 30*time.Second, status.Condition{Type: "Launched", Status: "Unknown", Reason: "LaunchFailed"})
+			w.claim("web-new").Labels[v1.NodePoolLabelKey] = "idle"
+			w.Expect(w.poolRow("web").Message).To(BeEmpty())
+			w.Now = w.Now.Add(time.Minute)
+			w.Expect(w.poolRow("web").Message).To(HaveSuffix("has not launched. See the Launched condition of web-new."))
+			w.Expect(w.poolRow("system").Message).To(BeEmpty())
+			w.claim("web-new").Status.ProviderID = "kwok://web-new"
+			w.Expect(w.poolRow("web").Message).To(BeEmpty())
+		},
 		"a replacement gets five minutes": func(w *world) {
 			launching(w, 4*time.Minute, status.Condition{Type: "Launched", Status: "Unknown", Reason: "AwaitingReconciliation"})
 			w.Expect(w.poolRow("web").UnreadyReplacements).To(BeEmpty())

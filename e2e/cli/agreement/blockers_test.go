@@ -2,6 +2,7 @@ package agreement_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -116,18 +117,32 @@ func newScene(t *testing.T, opts stack.PoolOptions) *scene {
 	return s
 }
 
-// blockers leaves out Nominated, which only an Event can tell: each node is nominated as it starts.
-func (s *scene) blockers() []string {
+func (s *scene) report(flags ...string) rollup.Report {
+	s.t.Helper()
+	return clitest.Decode[rollup.Report](s.t, cluster.Run(s.t, append([]string{"status", s.pool.Name, "-o", "json"}, flags...)...), 0)
+}
+
+// allBlockers returns each of the claim's blockers as "Kind object".
+func (s *scene) allBlockers(flags ...string) []string {
 	s.t.Helper()
 	var out []string
-	for _, claim := range clitest.Decode[rollup.Report](s.t, cluster.Run(s.t, "status", s.pool.Name, "-o", "json"), 0).NodeClaims {
+	for _, claim := range s.report(flags...).NodeClaims {
 		for _, b := range claim.Blockers {
-			if claim.Name == s.claim && b.Kind != rollup.BlockerNominated {
+			if claim.Name == s.claim {
 				out = append(out, string(b.Kind)+" "+b.Object)
 			}
 		}
 	}
 	return out
+}
+
+// blockers leaves out what only an Event can tell. Each node is nominated as it starts, and the pods of
+// another test's pool are unschedulable for the moment in which that is deleted.
+func (s *scene) blockers(flags ...string) []string {
+	s.t.Helper()
+	return slices.DeleteFunc(s.allBlockers(flags...), func(b string) bool {
+		return strings.HasPrefix(b, string(rollup.BlockerNominated)) || strings.HasPrefix(b, string(rollup.BlockerUnschedulable))
+	})
 }
 
 // taken reports whether Karpenter has picked the node for replacement.

@@ -3,6 +3,7 @@ package synthetic_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	karpenterapis "sigs.k8s.io/karpenter/pkg/apis"
@@ -68,6 +69,19 @@ func TestRights(t *testing.T) {
 	result = statusAs(account(t, "newer-api", "nodepools", "nodeclaims", "events.events.k8s.io"))
 	g.Expect(result).To(clitest.Exit(0))
 	g.Expect(strings.ToLower(result.Stderr)).NotTo(ContainSubstring("events"))
+}
+
+func TestRightsOfTheCIExample(t *testing.T) {
+	g := clitest.Gomega(t)
+	loadFleet(t, fleet.Options{Claims: 4, Pools: 1})
+	cluster.Kubectl(t, "create", "namespace", "nodedrift")
+	cluster.Kubectl(t, "apply", "--filename", stack.Path("examples", "ci", "rbac.yaml"))
+	kubeconfig := cluster.KubeconfigFor(t, "nodedrift", "nodedrift-ci")
+
+	gate := []string{"gate", "-o", "json", "--now", time.Now().Format(time.RFC3339)}
+	asAdministrator := cluster.Run(t, gate...)
+	g.Expect(asAdministrator).To(And(clitest.Exit(1), HaveField("Stdout", ContainSubstring("1 of 4 nodes drifted"))))
+	g.Eventually(func() stack.Result { return cluster.Run(t, append(gate, "--kubeconfig", kubeconfig)...) }).Should(BeComparableTo(asAdministrator))
 }
 
 func failWith(cause string) OmegaMatcher { return And(clitest.Exit(2, cause), HaveField("Stdout", "")) }
