@@ -48,7 +48,9 @@ the manifests touch, and let a revert through.`,
 			if err != nil {
 				return err
 			}
-			if f.printInput {
+			if f.printInput && a.output == formatYAML {
+				return writeYAML(a.stdout, in)
+			} else if f.printInput {
 				return writeJSON(a.stdout, in, "  ")
 			}
 			decision, err := policy.Evaluate(cmd.Context(), in, opts)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nodedrift/nodedrift/internal/render"
 )
@@ -79,7 +78,7 @@ func writeYAML[T any](w io.Writer, value T) error {
 	if err := writeJSON(&out, value, ""); err != nil {
 		return err
 	}
-	data, err := yaml.JSONToYAML(out.Bytes())
+	data, err := render.CleanYAML(out.Bytes())
 	if err != nil {
 		return err
 	}

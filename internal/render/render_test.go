@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	. "github.com/onsi/gomega"
+	"sigs.k8s.io/yaml"
 
 	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/internal/render"
@@ -83,6 +84,17 @@ func FuzzTextStaysText(f *testing.F) {
 		g.Expect(json.Unmarshal(render.CleanJSON(encoded), &after)).To(Succeed())
 		g.Expect(after).To(Equal(before))
 		g.Expect(string(render.CleanJSON(encoded))).NotTo(MatchRegexp(`[\x00-\x1f\x7f-\x9f\x{202e}]|##\[`))
+
+		// A long line is folded, which could put any word at the start of the next.
+		want := map[string]string{"key": strings.Repeat("word ", 17) + before}
+		encoded, err = json.Marshal(want)
+		g.Expect(err).NotTo(HaveOccurred())
+		encoded, err = render.CleanYAML(render.CleanJSON(encoded))
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(string(encoded)).NotTo(Or(MatchRegexp(`[\x00-\x08\x0b-\x1f\x7f-\x9f\x{202e}]`), MatchRegexp(workflowCommand.String())))
+		var got map[string]string
+		g.Expect(yaml.Unmarshal(encoded, &got)).To(Succeed())
+		g.Expect(got).To(Equal(want))
 	})
 }
 

@@ -1,8 +1,6 @@
 package render
 
 import (
-	"bytes"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,22 +96,4 @@ func columnWidths(table [][]span) []int {
 		}
 	}
 	return widths
-}
-
-// CleanJSON escapes what JSON allows in a string but a terminal or a CI log would act on. The
-// values that it encodes stay the same.
-func CleanJSON(data []byte) []byte {
-	data = bytes.ReplaceAll(data, []byte("##"), []byte(`#\u0023`))
-	if !slices.ContainsFunc(data, func(b byte) bool { return b >= 0x7f }) {
-		return data
-	}
-	out := make([]byte, 0, len(data))
-	for _, r := range string(data) {
-		if r >= 0x7f && r <= 0xffff && unprintable(r) {
-			out = fmt.Appendf(out, `\u%04x`, r)
-		} else {
-			out = utf8.AppendRune(out, r)
-		}
-	}
-	return out
 }

@@ -2,11 +2,16 @@ package source
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"strings"
 
 	"github.com/nodedrift/nodedrift/internal/source/yamljson"
 )
+
+const byteOrderMark = "\ufeff"
+
+var errJoinedFiles = errors.New("a byte-order mark in the middle of the input, as when files are joined: pass each file, or their folder")
 
 // eachDocument calls visit with the cursor of a window on each document, as
 // JSON. The stream is read as JSON up to its first document that is not.
@@ -20,6 +25,8 @@ func eachDocument(w *window, visit func(*window) error) error {
 				return w.errorHere(errTooLarge)
 			}
 			return w.failure()
+		case bytes.HasPrefix(line, []byte(byteOrderMark)):
+			return w.errorHere(errJoinedFiles)
 		case line[0] == '#' || indent == 0 && bytes.HasPrefix(line, []byte("%YAML ")):
 			skipLine(w)
 		case indent == 0 && isMarker(line):

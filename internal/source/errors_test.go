@@ -49,6 +49,8 @@ func faults() map[string]string {
 		object("v1", "Pod", "a", "", `"spec":{},"spec":{}`):                                 `1: Pod a: spec: duplicate key "spec"`,
 		object("v1", "Pod", "a", "", "\n\"spec\":{\"other\":[1,\n]}"):                       `3: Pod a: spec.other[0]: malformed JSON: expected a value, found "]"`,
 		"[" + pod("a", "") + "\n" + pod("b", "") + "]":                                      `2: Pod b: malformed JSON: expected ','`,
+		pod("a", "") + "\n\ufeff" + pod("b", ""):                                            `2: a byte-order mark in the middle`,
+		claimHead + "---\n\ufeff" + claimHead:                                               `6: NodeClaim web-1: \ufeffapiVersion: a byte-order mark in the middle`,
 		pod("a", "") + "\nerror: timeout":                                                   `2: malformed JSON`,
 		pod("a", `"labels":{"a":"1"}`) + pod("a", ""):                                       `1: Pod a: given twice with different contents`,
 		"NAME   NODECLASS   NODES\nweb    default     4\n":                                  `1: this is not a Kubernetes object`,

@@ -79,6 +79,8 @@ func (h *header) scan(s *jsonscan.Scanner, m jsonscan.Members) {
 			h.setOnce(s, key, &h.apiVersion)
 		case key == "kind":
 			h.setOnce(s, key, &h.kind)
+		case strings.HasPrefix(key, byteOrderMark):
+			s.Fail(s.Offset(), errJoinedFiles)
 		case key == "items" && h.hasItems:
 			s.Fail(s.Offset(), jsonscan.DuplicateKey("items"))
 		case key == "items" && (c == '[' || c == 'n'):
