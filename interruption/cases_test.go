@@ -34,6 +34,9 @@ func classifyCases() []classifyCase {
 		{"another node's Event", input(event("Node", "other", "other-uid", "SpotInterrupted", "", 0)), nil},
 		{"a pod of the node's name", input(event("Pod", nodeName, "", "SpotInterrupted", "", 0)), nil},
 		{"another instance's notice", input(notice(instance+"1", interruption.SpotInterrupt, 0)), nil},
+		{"maintenance that the handler called off", input(nodeEvent("ScheduledEvent", -600), nodeEvent("Uncordon", -300)), nil},
+		{"maintenance announced over an hour ago", input(nodeEvent("ScheduledEvent", -2*hour)), nil},
+		{"maintenance announced again", input(nodeEvent("Uncordon", -600), nodeEvent("ScheduledEvent", -300)), seen(interruption.ScheduledChange, -300)},
 
 		// Situations that operators report.
 		{"the pod says Forceful Termination and the node SpotInterrupted", input(deleted, event("Pod", "app", "pod-uid", "Evicted", "Evicted pod: Forceful Termination", 1), nodeEvent("SpotInterrupted", 0)), spot(0)},

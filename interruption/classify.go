@@ -14,7 +14,8 @@ import (
 // Input holds what [Classify] reads. Use keyed fields; each may be left out.
 type Input struct {
 	NodeClaim *v1.NodeClaim
-	Node      *corev1.Node
+	// Node is passed over, with its Events, if it is not the claim's. See [SameInstance].
+	Node *corev1.Node
 	// Events may be about anything. Classify picks those of this claim and node.
 	Events []*corev1.Event
 	// Notices are matched by instance id. One that names no instance, such as
@@ -42,6 +43,9 @@ type Input struct {
 // For a healthy node it does not allocate.
 func Classify(in Input) *Termination {
 	q := inquiry{Input: in}
+	if in.NodeClaim != nil && in.Node != nil && !SameInstance(in.NodeClaim, in.Node) {
+		q.Node, q.namesake = nil, in.Node
+	}
 	q.readDeletion()
 	q.readEvents()
 	q.readClaim()
@@ -58,13 +62,17 @@ func Classify(in Input) *Termination {
 // takes minimums, and all weighing is left to decide, so order cannot matter.
 type inquiry struct {
 	Input
-	signals []signal
+	// namesake is another instance's Node, which has the name of the claim's.
+	namesake *corev1.Node
+	signals  []signal
 	// deleted is when the first of the two objects was deleted, if known.
 	deleted time.Time
 	// released is when Karpenter itself asked the cloud to terminate the instance.
 	released time.Time
 	// grace is when Karpenter stops waiting for pods.
 	grace time.Time
+	// uncordoned is when the termination handler last called off what it had announced.
+	uncordoned time.Time
 	// onInterruption is set when Karpenter's interruption controller made the deletion.
 	onInterruption bool
 }
@@ -178,10 +186,11 @@ func (q *inquiry) stands(s signal, going bool) bool {
 			return going
 		}
 		return going && !olderThan(seen, disruptionLead)
-	case s.Cause == ScheduledChange && s.source == fromMark:
-		// Maintenance ends, and our mark must not keep itself alive for ever.
+	case s.Cause == ScheduledChange && recorded:
+		// Maintenance ends or is called off. Its Event stays, and our mark must not keep itself alive for ever.
 		date := latest(seen, s.Deadline)
-		return !olderThan(date, maintenanceLapse) && (going || !date.IsZero())
+		calledOff := !seen.IsZero() && seen.Before(q.uncordoned)
+		return !calledOff && !olderThan(date, maintenanceLapse) && (going || !date.IsZero() || s.source == fromEvent)
 	}
 	return true
 }

@@ -2,6 +2,7 @@ package interruption
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,7 @@ func Relevant(e *corev1.Event) bool {
 	switch e.Reason {
 	case "DisruptionTerminating", "TerminatingOnInterruption", "TerminationGracePeriodExpiring",
 		"FailedDraining", "Drained", "RemovingNode", "DeletingNode", "RegisteredNode",
-		"PreemptScheduled", "StateChange":
+		"PreemptScheduled", "StateChange", "Uncordon":
 		return true
 	}
 	return eventCause(e.Reason) != ""
@@ -149,9 +150,23 @@ func (q *inquiry) identities() (claim, node identity) {
 	return claim, node
 }
 
+func isAbout(e *corev1.Event, node *corev1.Node) bool {
+	if e == nil || e.InvolvedObject.Kind != kindNode || e.InvolvedObject.Name != node.Name {
+		return false
+	}
+	if uid := eventUID(e); uid != "" && node.UID != "" {
+		return uid == node.UID
+	}
+	_, last := eventTimes(e)
+	return !last.Before(node.CreationTimestamp.Time)
+}
+
 func (q *inquiry) readEvents() {
 	if len(q.Events) == 0 {
 		return
+	}
+	if other := q.namesake; other != nil {
+		q.Events = slices.DeleteFunc(slices.Clone(q.Events), func(e *corev1.Event) bool { return isAbout(e, other) })
 	}
 	claim, node := q.identities()
 	for _, id := range [...]identity{claim, node} {
@@ -198,6 +213,8 @@ func (q *inquiry) readEvent(e *corev1.Event, first, last time.Time) {
 	}
 	switch e.Reason {
 	case "RegisteredNode": // only tells nodes of one name apart
+	case "Uncordon":
+		q.uncordoned = latest(q.uncordoned, last)
 	case "RemovingNode", "DeletingNode", "Drained":
 		gone()
 	case "FailedDraining":

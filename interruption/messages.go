@@ -93,6 +93,9 @@ func healthEvent(detail object, at time.Time) ([]Notice, error) {
 	if detail.text("service") != "EC2" || detail.text("eventTypeCategory") != "scheduledChange" {
 		return nil, nil
 	}
+	if !detail.has("affectedEntities") {
+		return nil, errors.New("affectedEntities is missing")
+	}
 	var entities []struct {
 		Value string `json:"entityValue"`
 	}
@@ -160,7 +163,7 @@ func ec2Metadata(m object) ([]Notice, error) {
 	case m.has("noticeTime") && len(m) == 1:
 		t = observed(RebalanceRecommendation, time.Time{}, "The instance metadata holds a rebalance recommendation.")
 		t.NoticeTime, err = m.time("noticeTime")
-	case m.has("Code") && m.has("NotBefore"):
+	case m.has("Code") && (m.has("NotBefore") || m.has("EventId")):
 		if state := strings.ToLower(m.text("State")); state == "completed" || state == "canceled" {
 			return nil, nil
 		}
@@ -180,24 +183,33 @@ func azureScheduledEvents(m object) ([]Notice, error) {
 	if err := m.decode("Events", &events); err != nil {
 		return nil, fmt.Errorf("scheduled events from Azure: %w", err)
 	}
-	var notices []Notice
+	var all []Notice
+	var firstErr error
 	for i, e := range events {
-		t, ok := azureEvent(e.text("EventType"), time.Time{}, "An Azure Scheduled Event")
-		if status := e.text("EventStatus"); !ok || status == "Completed" || status == "Canceled" {
-			continue
+		notices, err := azureScheduledEvent(e)
+		all = append(all, notices...)
+		if err != nil && firstErr == nil {
+			firstErr = fmt.Errorf("scheduled events from Azure: Events[%d]: %w", i, err)
 		}
-		var machines []string
-		var err error
-		if t.Deadline, err = e.time("NotBefore"); err == nil {
-			err = e.decode("Resources", &machines)
-		}
-		if err == nil && len(machines) == 0 {
-			err = errors.New("no machine is named in Resources")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("scheduled events from Azure: Events[%d]: %w", i, err)
-		}
-		notices = append(notices, forInstances(machines, t)...)
 	}
-	return notices, nil
+	return all, firstErr
+}
+
+func azureScheduledEvent(e object) ([]Notice, error) {
+	eventType, err := e.required("EventType")
+	t, known := azureEvent(eventType, time.Time{}, "An Azure Scheduled Event")
+	if status := e.text("EventStatus"); !known || status == "Completed" || status == "Canceled" {
+		return nil, err
+	}
+	if t.Deadline, err = e.time("NotBefore"); err != nil {
+		return nil, err
+	}
+	var machines []string
+	if err := e.decode("Resources", &machines); err != nil {
+		return nil, err
+	}
+	if len(machines) == 0 {
+		return nil, errors.New("no machine is named in Resources")
+	}
+	return forInstances(machines, t), nil
 }

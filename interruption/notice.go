@@ -1,6 +1,13 @@
 package interruption
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
 
 // Notice is what one cloud message says about one instance. In JSON it is a
 // [Termination] with an added instanceID.
@@ -30,4 +37,12 @@ func (q *inquiry) readNotices() {
 			q.signals = append(q.signals, signal{Termination: n.Termination, source: fromNotice, mayBeEcho: n.Cause.generic()})
 		}
 	}
+}
+
+// SameInstance reports whether a Node can be the claim's. Their names do not settle it: on AWS a
+// node's name is its address, which passes to another instance while the old claim may linger.
+func SameInstance(claim *v1.NodeClaim, node *corev1.Node) bool {
+	ours, theirs := claim.Status.ProviderID, node.Spec.ProviderID
+	return ours == "" || theirs == "" || strings.EqualFold(ours, theirs) ||
+		slices.ContainsFunc(node.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == kindNodeClaim && o.Name == claim.Name })
 }

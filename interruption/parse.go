@@ -105,6 +105,8 @@ func parseObject(m object, depth int) ([]Notice, error) {
 		return unwrap("body")
 	case m.has("Sns"):
 		return unwrap("Sns")
+	case m.text("Type") == "Notification" && isProse(m.text("Message")):
+		return nil, nil
 	case m.text("Type") == "Notification", !m.has("Type") && strings.HasPrefix(m.text("Message"), "{"):
 		return unwrap("Message")
 	case m.has("LifecycleTransition"):
@@ -113,6 +115,13 @@ func parseObject(m object, depth int) ([]Notice, error) {
 		return azureScheduledEvents(m)
 	}
 	return ec2Metadata(m)
+}
+
+// isProse finds the plain text that anyone may publish to an SNS topic.
+func isProse(text string) bool {
+	text = strings.TrimSpace(text)
+	_, isState := lifecycleState(text)
+	return text != "" && !isState && !strings.Contains(`{["`, text[:1])
 }
 
 // object is a JSON object whose fields are decoded only once its kind is known,

@@ -83,6 +83,7 @@ func parseCases() []parseCase {
 		{"Azure at rest", `{"DocumentIncarnation":1,"Events":[]}`, nil},
 		{"an empty queue", `{}`, nil},
 		{"an S3 record", `{"Records":[{"eventSource":"aws:s3","s3":{}}]}`, nil},
+		{"a note to an SNS topic", `{"Type":"Notification","Message":"The deploy is done."}`, nil},
 		{"a subscription", `{"Type":"SubscriptionConfirmation","Message":"You have chosen to subscribe."}`, nil},
 		{"our field names with other types", `{"action":"opened","time":7,"Message":{},"version":3}`, nil},
 	}
@@ -133,6 +134,9 @@ func TestParseRefuses(t *testing.T) {
 		{`{"LifecycleTransition":"autoscaling:EC2_INSTANCE_TERMINATING"}`, "EC2InstanceId is missing"},
 		{`{"action":"terminate"}`, "time is missing"},
 		{azureDocument("Preempt", "Scheduled", "soon"), "Events[0]: NotBefore: "},
+		{azureDocument("", "Scheduled", ""), "Events[0]: EventType is missing"},
+		{bridge("aws.health", "AWS Health Event", `{"service":"EC2","eventTypeCategory":"scheduledChange"}`), "detail.affectedEntities is missing"},
+		{`{"Type":"Notification","Message":"{\"version\":"}`, "Message: message is not valid JSON"},
 		{`{"Messages":{}}`, "Messages is not a valid JSON array"},
 		{`{"Messages":[{"Body":"{"}]}`, "Messages[0]: Body: message is not valid JSON"},
 		{strings.Repeat("[", 50) + strings.Repeat("]", 50), "more than 8 envelopes"},
@@ -150,6 +154,10 @@ func TestParseKeepsTheRestOfABatch(t *testing.T) {
 	got, err := interruption.Parse([]byte("[" + spotWarning("i-1") + "," + spotWarning("") + "," + spotWarning("i-3") + "]"))
 	g.Expect(err).To(MatchError(HavePrefix("[1]: ")))
 	g.Expect(got).To(HaveExactElements(HaveField("InstanceID", "i-1"), HaveField("InstanceID", "i-3")))
+
+	got, err = interruption.Parse([]byte(`{"Events":[{"EventType":"Reboot"},{"EventType":"Preempt","Resources":["vm"]}]}`))
+	g.Expect(err).To(MatchError(ContainSubstring("Events[0]: ")))
+	g.Expect(got).To(HaveExactElements(HaveField("Cause", interruption.SpotInterrupt)))
 }
 
 func TestNoticeMatches(t *testing.T) {

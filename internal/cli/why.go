@@ -34,7 +34,10 @@ It reads only that node's objects, so it is cheap enough for a pod's preStop hoo
 			if len(args) > 1 || (len(args) == 1) == (pod != "") {
 				return errors.New("why takes the name of one Node or NodeClaim, or --pod NAMESPACE/NAME")
 			}
-			_, name := splitName(strings.Join(args, ""))
+			kind, name := splitName(strings.Join(args, ""))
+			if kind != "" && kind != "node" && kind != "nodeclaim" {
+				return fmt.Errorf("%s is not a Node or NodeClaim; for a pod, pass --pod NAMESPACE/NAME", args[0])
+			}
 			return a.why(cmd.Context(), name, pod, wait)
 		},
 	}
@@ -100,6 +103,12 @@ func (a *app) showTermination(name string, termination *interruption.Termination
 	warnings := state.Warnings
 	if len(a.from) > 0 && state.Events == nil {
 		warnings = append(warnings, "the input has no Events, which are often the only sign of an interruption")
+	}
+	if len(a.from) > 0 && state.Nodes == nil {
+		warnings = append(warnings, "the input has no Nodes, whose taints and conditions can show an interruption")
+	}
+	if len(a.from) > 0 && state.NodeClaims == nil {
+		warnings = append(warnings, "the input has no NodeClaims, which show expiry and Karpenter's own reason")
 	}
 	view := func() *render.Document { return render.Why(name, termination, a.clock()) }
 	if termination == nil {

@@ -103,7 +103,11 @@ func (r *terminationReconciler) reconcile(ctx context.Context, name string) (tim
 		again = afterNothing // The signal may lapse.
 	}
 	errs := []error{r.markClaim(ctx, claim, condition)}
-	if node := r.nodes.get(claim.Status.NodeName); node != nil {
+	node := r.nodes.get(claim.Status.NodeName)
+	if node != nil && !interruption.SameInstance(claim, node) {
+		return again, errs[0]
+	}
+	if node != nil {
 		labels := changeOf(node.Labels, interruption.LabelCause, label)
 		annotations := changeOf(node.Annotations, interruption.AnnotationTermination, annotation)
 		if labels != nil || annotations != nil {
