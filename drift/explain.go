@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -13,7 +14,10 @@ import (
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
-const requirementsPath = "spec.template.spec.requirements"
+const (
+	requirementsPath = "spec.template.spec.requirements"
+	kubeletHash      = "compatibility.karpenter.k8s.aws/kubelet-drift-hash"
+)
 
 // explanation gathers every cause of one claim's drift into its verdict.
 type explanation struct {
@@ -53,7 +57,10 @@ func (e *evaluator) explain(claim *v1.NodeClaim, c *causes, v *Verdict) {
 }
 
 func (x *explanation) add(origin Origin, changes ...Change) {
-	x.verdict.Origin = cmp.Or(x.verdict.Origin, origin)
+	// Drift from the cloud may be tolerated, and must not hide an edit behind it.
+	if x.verdict.Origin == "" || x.verdict.Origin == OriginCloud {
+		x.verdict.Origin = origin
+	}
 	x.verdict.Changes = append(x.verdict.Changes, changes...)
 }
 
@@ -80,14 +87,25 @@ func requirementChange(pool string, r *provider.Requirement, claim *v1.NodeClaim
 
 // requirementOrigin allows for a lapsed reservation, which relabels a node that nobody touched.
 func requirementOrigin(r *provider.Requirement, claim *v1.NodeClaim) Origin {
-	if relabelled(r.Key) && failsOwnSpec(new(provider.Rules), claim, r.Key) {
-		return OriginCloud
+	if !relabelled(r.Key) || !failsOwnSpec(new(provider.Rules), claim, r.Key) {
+		return OriginNodePool
 	}
-	return OriginNodePool
+	// The lapse is the cause only if the pool would still take the node as it was launched.
+	for _, own := range claim.Spec.Requirements {
+		if own.Key == r.Key && own.Operator == corev1.NodeSelectorOpIn &&
+			!slices.ContainsFunc(own.Values, func(value string) bool { return r.Allows(map[string]string{r.Key: value}) }) {
+			return OriginNodePool
+		}
+	}
+	return OriginCloud
 }
 
 func (x *explanation) classHash() {
 	if x.launch == nil || !x.launch.sameClassKind {
+		if x.classUneditedSince(x.claim) {
+			x.hashMovedAlone()
+			return
+		}
 		x.add(OriginNodeClass)
 		x.verdict.Partial = true
 		if ref := x.claim.Spec.NodeClassRef; ref != nil && ref.Name != x.NodeClass.GetName() {
@@ -110,10 +128,14 @@ func (x *explanation) classHash() {
 		x.add(OriginNodeClass)
 		x.say(fmt.Sprintf("%s is back to what the claim was launched from, and Karpenter has yet to observe that.", x.className))
 	default:
-		x.add(OriginUnknown)
-		x.say(fmt.Sprintf("The hash of %s moved without a change to its spec. "+
-			"A candidate is the cluster CA, which the AWS provider hashes too; another is an upgrade of Karpenter.", x.className))
+		x.hashMovedAlone()
 	}
+}
+
+func (x *explanation) hashMovedAlone() {
+	x.add(OriginUnknown)
+	x.say(fmt.Sprintf("The hash of %s moved without a change to its spec. "+
+		"A candidate is the cluster CA, which the AWS provider hashes too; another is an upgrade of Karpenter.", x.className))
 }
 
 // resolved explains drift from what the class resolves to, and says whether an edit caused it.
@@ -127,7 +149,7 @@ func (x *explanation) resolved(check *provider.Check, seen ...Change) {
 	switch {
 	case len(edits) > 0:
 		origin = OriginNodeClass
-	case check.Selector == "", x.launch != nil && x.launch.sameClassKind && x.taken.AtLaunch, x.classUneditedSinceLaunch():
+	case check.Selector == "", x.launch != nil && x.launch.sameClassKind && x.taken.AtLaunch, x.classUneditedSince(x.claim):
 		origin = OriginCloud
 	case check.ByID(spec) && len(seen) > 0:
 		origin = OriginNodeClass
@@ -136,18 +158,19 @@ func (x *explanation) resolved(check *provider.Check, seen ...Change) {
 	x.add(origin, seen...)
 }
 
-func (x *explanation) classUneditedSinceLaunch() bool {
-	if x.claim.Spec.NodeClassRef == nil || x.claim.Spec.NodeClassRef.Name != x.NodeClass.GetName() {
+// classUneditedSince reports whether the objects prove that the class has the spec that a claim was launched from.
+func (e *evaluator) classUneditedSince(claim *v1.NodeClaim) bool {
+	if claim.Spec.NodeClassRef == nil || claim.Spec.NodeClassRef.Name != e.NodeClass.GetName() {
 		return false
 	}
-	generation, launched := x.NodeClass.GetGeneration(), x.claim.CreationTimestamp
-	if created := x.NodeClass.GetCreationTimestamp(); generation == 1 && !launched.Before(&created) {
+	generation, launched := e.NodeClass.GetGeneration(), claim.CreationTimestamp
+	if created := e.NodeClass.GetCreationTimestamp(); generation == 1 && !launched.Before(&created) {
 		return true
 	}
 	// Karpenter resets this condition at every edit of the pool or its class.
-	for _, c := range x.NodePool.GetConditions() {
+	for _, c := range e.NodePool.GetConditions() {
 		if c.Type == v1.ConditionTypeNodeRegistrationHealthy && c.Status == metav1.ConditionTrue {
-			return x.NodePool.Status.NodeClassObservedGeneration == generation && c.LastTransitionTime.Before(&launched)
+			return e.NodePool.Status.NodeClassObservedGeneration == generation && c.LastTransitionTime.Before(&launched)
 		}
 	}
 	return false
@@ -162,6 +185,9 @@ func (x *explanation) unseen(doubt string) {
 	case reason == ReasonNodePool || reason == ReasonRequirements:
 		x.add(OriginNodePool)
 		x.say(cmp.Or(doubt, "The NodePool no longer differs in that way. If it was reverted, Karpenter is about to clear the mark."))
+	case reason == ReasonNodeClass && doubt == "" && x.claim.Annotations[kubeletHash] != "":
+		x.add(OriginNodeClass)
+		x.say("The class's hash shows no difference. This release of the AWS provider hashes spec.kubelet apart, so look there.")
 	case reason == ReasonNodeClass:
 		x.add(OriginNodeClass)
 		x.say(cmp.Or(doubt, "The hash annotations show no difference. If the NodeClass was reverted, Karpenter is about to clear the mark."))

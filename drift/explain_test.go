@@ -13,6 +13,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/testcluster"
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
@@ -152,6 +153,49 @@ func TestOriginOfAnImage(t *testing.T) {
 			})
 		}),
 	})
+}
+
+func TestCloudNeverHidesAnEdit(t *testing.T) {
+	lapsed := func(allowed ...string) *scene {
+		s := onAWS(t)
+		s.claim.Spec.Requirements = []v1.NodeSelectorRequirementWithMinValues{requirement(v1.CapacityTypeLabelKey, "In", "reserved")}
+		s.claim.Labels[v1.CapacityTypeLabelKey] = "on-demand"
+		s.NodePool.Spec.Template.Spec.Requirements = nil
+		s.require(v1.CapacityTypeLabelKey, "In", allowed...)
+		return s
+	}
+	g := NewWithT(t)
+	g.Expect(lapsed("reserved").verdict().Origin).To(Equal(drift.OriginCloud))
+	g.Expect(lapsed("spot").verdict().Origin).To(Equal(drift.OriginNodePool), "the pool would not take the node as it was launched")
+	s := lapsed("reserved")
+	s.editClass("role", `"other"`)
+	g.Expect(s.verdict()).To(And(HaveField("Reason", drift.ReasonRequirements), HaveField("Origin", drift.OriginNodeClass)))
+}
+
+func TestClassDriftWithoutASnapshot(t *testing.T) {
+	runVerdicts(t, onAWS, []verdictCase{
+		{name: "the class was never edited", arrange: func(s *scene) { annotate(s.NodeClass, awsHash, "1") },
+			want: "NodeClassDrift", message: "without a change to its spec", origin: drift.OriginUnknown},
+		{name: "the kubelet has a hash of its own", arrange: func(s *scene) {
+			s.claim.Annotations["compatibility.karpenter.k8s.aws/kubelet-drift-hash"] = "1"
+			s.mark("NodeClassDrift")
+		}, want: "NodeClassDrift", message: "spec.kubelet", origin: drift.OriginNodeClass},
+		{name: "the class is being deleted", arrange: func(s *scene) {
+			s.NodeClass.SetDeletionTimestamp(new(metav1.NewTime(s.Now)))
+			s.NodeClass.SetGeneration(2)
+		}, want: "Unknown", message: "is being deleted"},
+	})
+}
+
+func TestAClassWithoutAHashIsNotShownAsTheLaunchClass(t *testing.T) {
+	in := recorded(t, "kwok/steady", "web")
+	NewWithT(t).Expect(drift.LaunchOf(in, in.NodeClaims[0])).To(And(HaveField("NodeClass", BeNil()), HaveField("Message", ContainSubstring("not known"))))
+}
+
+func TestOneRelabelledClaimDoesNotCostThePoolItsProof(t *testing.T) {
+	in := recorded(t, "kwok/just-applied", "web")
+	testcluster.Named(t, in.NodeClaims, "web-bpz2t").Labels["tier"] = "by-hand"
+	NewWithT(t).Expect(drift.Evaluate(in).Verdicts).To(HaveEach(HaveField("Changes", And(HaveLen(2), HaveEach(HaveField("Basis", drift.BasisReconstructed))))))
 }
 
 func TestChangesFromSnapshots(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 // history remembers what claims were launched from. Many claims share each answer.
 type history struct {
-	witnesses     map[string]*v1.NodeClaim
+	witnesses     map[string][]*v1.NodeClaim
 	templates     map[string]*v1.NodeClaimTemplate
 	templateEdits map[string][]Change
 	launches      map[*snapshot.Snapshot]*launch
@@ -61,22 +61,33 @@ func (e *evaluator) currentPool() snapshot.Object {
 // reconstruction returns the template that has this hash, or nil if none was found.
 func (e *evaluator) reconstruction(hash string) *v1.NodeClaimTemplate {
 	if e.witnesses == nil {
-		// The choice of claim must not depend on the order of the input.
-		e.witnesses, e.templates, e.templateEdits = map[string]*v1.NodeClaim{}, map[string]*v1.NodeClaimTemplate{}, map[string][]Change{}
+		e.witnesses, e.templates, e.templateEdits = map[string][]*v1.NodeClaim{}, map[string]*v1.NodeClaimTemplate{}, map[string][]Change{}
 		for _, claim := range e.NodeClaims {
+			// The first few by name, so that the order of the input does not matter.
 			hash, _ := poolStamp(claim)
-			if other := e.witnesses[hash]; other == nil || claim.Name < other.Name {
-				e.witnesses[hash] = claim
+			kept := e.witnesses[hash]
+			if i, _ := slices.BinarySearchFunc(kept, claim, byName); i < mostWitnesses {
+				e.witnesses[hash] = slices.Insert(kept, i, claim)[:min(len(kept)+1, mostWitnesses)]
 			}
 		}
 	}
 	template, searched := e.templates[hash]
-	if claim := e.witnesses[hash]; !searched && claim != nil {
-		template = reconstruct(claim, &e.NodePool.Spec.Template, e.rules)
-		e.templates[hash] = template
+	if searched {
+		return template
 	}
+	// One claim may have been relabelled by hand, so a few others get a short search.
+	budget := searchBudget
+	for _, claim := range e.witnesses[hash] {
+		if template = reconstruct(claim, &e.NodePool.Spec.Template, e.rules, budget); template != nil {
+			break
+		}
+		budget = shortSearchBudget
+	}
+	e.templates[hash] = template
 	return template
 }
+
+func byName(a, b *v1.NodeClaim) int { return strings.Compare(a.Name, b.Name) }
 
 // templateChanges says how the pool's template differs from the claim's, and whether that is all.
 func (e *evaluator) templateChanges(claim *v1.NodeClaim, l *launch) (changes []Change, complete bool) {

@@ -59,7 +59,7 @@ func LaunchOf(in Input, claim *v1.NodeClaim) (Launch, error) {
 	unstructured.RemoveNestedField(l.NodePool.Spec, "template", "spec", "requirements")
 
 	class := in.NodeClass
-	if class == nil || provider.ClassObservation(class) == provider.Pending || claim.Annotations[e.class.key] != e.class.hash ||
+	if class == nil || e.class.hash == "" || provider.ClassObservation(class) == provider.Pending || claim.Annotations[e.class.key] != e.class.hash ||
 		claim.Spec.NodeClassRef == nil || claim.Spec.NodeClassRef.Name != class.GetName() {
 		l.Message += " What its NodeClass was then is not known."
 		return l, nil

@@ -67,6 +67,10 @@ func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *causes) {
 	if c.marked == nil || c.marked.Reason == ReasonRequirements {
 		return
 	}
+	// An edit since the launch may be the very fix. It also changes the mark's reason, and keeps its time.
+	if c.pool || e.class.doubt != "" || c.class && !e.classUneditedSince(claim) {
+		return
+	}
 	created, drifted := claim.CreationTimestamp.Time, c.marked.LastTransitionTime.Time
 	initialized := trueCondition(claim, v1.ConditionTypeInitialized)
 	young := drifted.Sub(created) <= youth || initialized != nil && drifted.Before(initialized.LastTransitionTime.Time)
@@ -128,17 +132,22 @@ func provedLoop(r *provider.Requirement, claim *v1.NodeClaim) *Loop {
 
 // failsOwnSpec reports whether a claim fails the requirement that it was itself launched with.
 func failsOwnSpec(rules *provider.Rules, claim *v1.NodeClaim, key string) bool {
+	own := ownRequirement(rules, claim, key)
+	return own != nil && !own.Allows(claim.Labels)
+}
+
+// ownRequirement returns what a claim's spec demands of a label, or nil.
+func ownRequirement(rules *provider.Rules, claim *v1.NodeClaim, key string) *provider.Requirement {
 	var own []v1.NodeSelectorRequirementWithMinValues
 	for _, r := range claim.Spec.Requirements {
 		if rules.LabelKey(r.Key) == key {
 			own = append(own, r)
 		}
 	}
-	if len(own) == 0 {
-		return false
+	if merged, _ := rules.Requirements(own); len(merged) > 0 { // One that cannot be read proves nothing.
+		return &merged[0]
 	}
-	requirements, err := rules.Requirements(own)
-	return err == nil && len(failing(requirements, claim)) > 0
+	return nil
 }
 
 // relabelled finds the labels that change on a running node when its reservation lapses.

@@ -74,6 +74,19 @@ func TestInferredLoop(t *testing.T) {
 	s.NodeClaims[1].Status.ImageID = azureImage + "2"
 	g.Expect(s.loop()).To(BeNil(), "they were launched differently")
 
+	// Karpenter gives the marks the reason of the edit, and keeps their times.
+	for reason, fix := range map[string]func(*scene){
+		"NodePoolDrifted": (*scene).relabel,
+		"NodeClassDrift":  func(s *scene) { s.editClass("imageFamily", `"AzureLinux"`) },
+	} {
+		s = twice(10*time.Minute, 5*time.Minute, time.Minute)
+		fix(s)
+		for _, claim := range s.NodeClaims {
+			setCondition(claim, v1.ConditionTypeDrifted, reason, claim.CreationTimestamp.Add(time.Minute))
+		}
+		g.Expect(s.loop()).To(BeNil(), "the edit may be the fix: "+reason)
+	}
+
 	g.Expect(twice(5*time.Minute, 5*time.Minute, time.Minute).loop()).To(BeNil(), "one upgrade caught both")
 	g.Expect(twice(10*time.Hour, 5*time.Hour, time.Hour).loop()).To(BeNil(), "both ran for a while")
 	g.Expect(twice(5*time.Minute, time.Second, 400*time.Millisecond).loop()).To(BeNil(), "the second is a flap")

@@ -71,21 +71,15 @@ type predictor struct {
 func Predict(in Input, proposal Proposal) Forecast {
 	p := newPredictor(in, proposal)
 	forecast := Forecast{Outcomes: make([]Outcome, len(in.NodeClaims))}
-	var restored, hurt []*v1.NodeClaim
+	var evidence revertEvidence
 	for i, claim := range in.NodeClaims {
-		outcome, restores, launchedAlike := p.outcome(claim)
-		if restores {
-			restored = append(restored, claim)
+		t := p.tally(claim)
+		if claim.DeletionTimestamp == nil {
+			forecast.Outcomes[i] = t.outcome()
 		}
-		if claim.DeletionTimestamp != nil {
-			continue
-		}
-		forecast.Outcomes[i] = outcome
-		if outcome.Effect == WillDrift || outcome.Effect == MayDrift && !launchedAlike {
-			hurt = append(hurt, claim)
-		}
+		evidence.add(claim, &t, forecast.Outcomes[i].Effect)
 	}
-	forecast.Revert = p.isRevert(restored, hurt)
+	forecast.Revert = p.isRevert(evidence)
 	forecast.Changes, forecast.Harmless = p.sortEdits()
 	forecast.Warnings = p.sortedWarnings()
 	return forecast
@@ -98,6 +92,10 @@ func newPredictor(in Input, proposal Proposal) *predictor {
 	next.NodePool.Annotations, next.NodePool.Status = nil, v1.NodePoolStatus{}
 	if ref, old := next.NodePool.Spec.Template.Spec.NodeClassRef, in.NodePool.Spec.Template.Spec.NodeClassRef; ref != nil && (old == nil || *ref != *old) {
 		next.NodeClass = proposal.LiveNodeClass
+		if next.NodeClass == nil && proposal.NodeClass != nil && old != nil && ref.GroupKind() == old.GroupKind() {
+			// A class that the manifests create is judged as an edit of the one that it takes over from.
+			next.NodeClass = in.NodeClass
+		}
 	}
 	p.after = newEvaluator(next)
 	p.templateChanged = p.after.pool.hash != in.NodePool.Hash()
@@ -107,9 +105,13 @@ func newPredictor(in Input, proposal Proposal) *predictor {
 	p.class = p.compareClass(proposal.NodeClass)
 	for object, edits := range map[string][]snapshot.Change{p.poolName: p.poolEdits, p.after.className: p.class.edits} {
 		for _, c := range edits {
-			if c.Path == wholeSpec {
+			switch {
+			case c.Path == wholeSpec:
 				p.warn(object, "its manifest has nothing to be compared with, so every node may drift")
-			} else if c.Effect == provider.EffectUnknown {
+			case c.Effect != provider.EffectUnknown:
+			case c.To == nil:
+				p.warn(object, "nodedrift does not know what removing "+c.Path+" does: if the API server fills it in, spell it out in the manifest")
+			default:
 				p.warn(object, "nodedrift does not know what changing "+c.Path+" does: it is misspelt, or from a Karpenter or provider without rules")
 			}
 		}
@@ -134,6 +136,11 @@ type tally struct {
 	launchedAlike bool
 	// doubted says that something besides those selectors may drift it.
 	doubted bool
+	// hashWillDiffer and newlyFailed, the keys of requirements, are the causes behind will.
+	hashWillDiffer bool
+	newlyFailed    []string
+	// uncompared says that an edit passes the claim by, so that it is no witness of what the edit restores.
+	uncompared bool
 }
 
 func (o *Outcome) note(reason string, changes ...Change) {
@@ -154,6 +161,7 @@ func (t *tally) settle(now, afterwards bool, reason string, changes ...Change) {
 		t.lifted.note(reason, changes...)
 	case afterwards:
 		t.will.note(reason, changes...)
+		t.hashWillDiffer = t.hashWillDiffer || reason == ReasonNodePool || reason == ReasonNodeClass
 	}
 }
 
@@ -161,9 +169,9 @@ func fromEdit(reason string) bool {
 	return reason == ReasonNodePool || reason == ReasonRequirements || reason == ReasonNodeClass
 }
 
-func (p *predictor) outcome(claim *v1.NodeClaim) (outcome Outcome, restores, launchedAlike bool) {
+func (p *predictor) tally(claim *v1.NodeClaim) tally {
 	now := p.causes(claim)
-	var t tally
+	t := tally{uncompared: now.launched == nil && len(p.class.edits) > 0}
 	p.tallyTemplate(claim, &now, &t)
 	if now.launched != nil {
 		p.tallyRequirements(claim, &now, &t)
@@ -174,13 +182,20 @@ func (p *predictor) outcome(claim *v1.NodeClaim) (outcome Outcome, restores, lau
 		stands := !fromEdit(m.Reason) || now.doubt != ""
 		t.settle(stands, stands, m.Reason)
 	}
+	return t
+}
 
-	// An image released meanwhile keeps the claim drifted, but does not make a revert any less of one.
-	restores = t.lifted.Reason != "" && !t.editPersists && t.will.Reason == "" && !t.doubted
+// restored allows for an image released meanwhile, which keeps the claim drifted but does not make a
+// revert any less of one.
+func (t *tally) restored() bool {
+	return t.lifted.Reason != "" && !t.editPersists && t.will.Reason == "" && !t.doubted
+}
+
+func (t *tally) outcome() (outcome Outcome) {
 	switch {
 	case t.persists:
 	case t.lifted.Reason != "":
-		if restores && t.may.Reason == "" {
+		if t.restored() && t.may.Reason == "" {
 			outcome, outcome.Effect = t.lifted, WillRecover
 		}
 	case t.will.Reason != "":
@@ -191,7 +206,7 @@ func (p *predictor) outcome(claim *v1.NodeClaim) (outcome Outcome, restores, lau
 	if outcome.Effect != "" && outcome.Changes == nil {
 		outcome.Changes = []Change{}
 	}
-	return outcome, restores, t.launchedAlike && !t.doubted
+	return outcome
 }
 
 func (p *predictor) tallyTemplate(claim *v1.NodeClaim, now *causes, t *tally) {
@@ -223,7 +238,9 @@ func (p *predictor) tallyRequirements(claim *v1.NodeClaim, now *causes, t *tally
 	}
 	for _, r := range afterwards {
 		already := among(now.requirements, r.Key)
-		p.decisive[r.Key] = p.decisive[r.Key] || !already
+		if !already {
+			p.decisive[r.Key], t.newlyFailed = true, append(t.newlyFailed, r.Key)
+		}
 		t.settle(already, true, ReasonRequirements, requirementChange(p.poolName, r, claim))
 	}
 	for _, r := range now.requirements {
@@ -242,27 +259,6 @@ func (p *predictor) requirementKey(c snapshot.Change) string {
 		return p.rules.LabelKey(rest[:end])
 	}
 	return ""
-}
-
-// isRevert wants every claim that is hurt to come from the rollout that is being undone.
-func (p *predictor) isRevert(restored, hurt []*v1.NodeClaim) bool {
-	if len(restored) == 0 {
-		return false
-	}
-	type hashes struct{ pool, class string }
-	of := func(claim *v1.NodeClaim) hashes {
-		return hashes{claim.Annotations[v1.NodePoolHashAnnotationKey], claim.Annotations[p.class.key]}
-	}
-	old, began := map[hashes]bool{}, p.Now
-	for _, claim := range restored {
-		old[of(claim)] = true
-		if marked := trueCondition(claim, v1.ConditionTypeDrifted); marked != nil && marked.LastTransitionTime.Time.Before(began) {
-			began = marked.LastTransitionTime.Time
-		}
-	}
-	return !slices.ContainsFunc(hurt, func(claim *v1.NodeClaim) bool {
-		return old[of(claim)] && (began.Equal(p.Now) || claim.CreationTimestamp.Time.Before(began))
-	})
 }
 
 func (p *predictor) sortEdits() (changes, harmless []Change) {

@@ -4,9 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/provider"
@@ -39,7 +37,7 @@ func (p *predictor) compareClass(manifest *unstructured.Unstructured) classEdit 
 	}
 	edit.proposed = snapshot.ClassObject(manifest, p.Providers)
 	if after.NodeClass == nil {
-		if after.className == p.className {
+		if !p.movesClass() {
 			edit.edits = []snapshot.Change{{Path: wholeSpec, Effect: provider.EffectUnknown}}
 			edit.unknown = changesOf(after.className, BasisObserved, edit.edits, provider.EffectUnknown)
 		}
@@ -71,22 +69,7 @@ func (p *predictor) compareClass(manifest *unstructured.Unstructured) classEdit 
 	return edit
 }
 
-// withoutServerDefaults drops the seeming removal of a field that we do not know and that the last
-// apply did not set either: the API server filled it in, and will again.
-func (p *predictor) withoutServerDefaults(edits []snapshot.Change, proposed snapshot.Object) []snapshot.Change {
-	var applied struct {
-		Spec map[string]any `json:"spec"`
-	}
-	if utiljson.Unmarshal([]byte(p.after.NodeClass.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
-		return edits
-	}
-	last := proposed
-	last.Spec = applied.Spec
-	if len(p.diff(last, proposed)) > 0 {
-		return edits
-	}
-	return slices.DeleteFunc(edits, func(c snapshot.Change) bool { return c.Effect == provider.EffectUnknown && c.To == nil })
-}
+func (p *predictor) movesClass() bool { return p.after.className != p.className }
 
 func (p *predictor) tallyClass(claim *v1.NodeClaim, now *causes, t *tally) {
 	if len(p.class.unknown) > 0 && !p.restoresSnapshot(claim, now) {
@@ -99,6 +82,9 @@ func (p *predictor) tallyClass(claim *v1.NodeClaim, now *causes, t *tally) {
 		t.settle(now.class, false, ReasonNodeClass, slices.Concat(p.class.hashed, p.class.unknown)...)
 	case !p.class.hashChanged:
 		t.settle(now.class, differs || now.class && doubt != "", ReasonNodeClass)
+		if doubt != "" && p.movesClass() {
+			t.doubt(ReasonNodeClass)
+		}
 	case doubt != "" || p.class.key == "":
 		t.settle(now.class, now.class, ReasonNodeClass)
 		t.doubt(ReasonNodeClass, p.class.hashed...)
@@ -106,6 +92,7 @@ func (p *predictor) tallyClass(claim *v1.NodeClaim, now *causes, t *tally) {
 		// Karpenter passes over a claim without a hash, or with one of another version.
 		compared := hash != "" && claim.Annotations[p.after.class.versionKey] == p.after.class.version
 		t.settle(now.class, compared, ReasonNodeClass, p.class.hashed...)
+		t.uncompared = !compared
 	}
 	for i := range p.after.rules.Checks {
 		p.tallyCheck(claim, &p.after.rules.Checks[i], now, t)
@@ -117,8 +104,8 @@ func (p *predictor) tallyCheck(claim *v1.NodeClaim, check *provider.Check, now *
 		now.marked != nil && names(check, now.marked.Reason)
 	edits := p.class.selectors[check]
 	if len(edits) == 0 {
-		if drifted && p.after.className != p.className {
-			// It is judged by another class now, and may be by the one that it was launched from again.
+		if p.movesClass() && (drifted || t.lifted.Reason != "") {
+			// It will be judged by what another class resolves to, perhaps the one that it was launched from.
 			drifted = slices.ContainsFunc(p.after.tests, func(c classTest) bool {
 				_, fails := c.test(claim, p.Nodes[claim.Status.NodeName])
 				return fails && c.check.Reason == check.Reason

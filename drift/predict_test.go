@@ -2,8 +2,10 @@ package drift_test
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -17,6 +19,12 @@ func manifestOf(class *unstructured.Unstructured) *unstructured.Unstructured {
 	delete(manifest.Object, "status")
 	manifest.Object["metadata"] = map[string]any{"name": class.GetName()}
 	return manifest
+}
+
+const lastApplied = corev1.LastAppliedConfigAnnotation
+
+func managed(s *scene, fields string) {
+	s.NodeClass.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "tool", FieldsV1: &metav1.FieldsV1{Raw: []byte(fields)}}})
 }
 
 func TestPredictClassEdits(t *testing.T) {
@@ -70,9 +78,24 @@ func TestPredictClassEdits(t *testing.T) {
 		{"an unknown kind, unchanged", onMetal, nil, "", "", "", ""},
 		{"an unknown kind, a revert", onMetal, captured(func(s *scene) { s.editClass("image", `"b"`) }), "", "", drift.WillRecover, "NodeClassDrift"},
 		{"an unknown kind, a default that the server filled in", onMetal, func(s *scene) {
-			annotate(s.NodeClass, "kubectl.kubernetes.io/last-applied-configuration", `{"spec": {"image": "a"}}`)
+			annotate(s.NodeClass, lastApplied, `{"spec": {"image": "a"}}`)
 			set(s.NodeClass, "spec", "disk", "20")
 		}, "", "", "", ""},
+		{"an unknown kind, a default that no manager owns", onMetal, func(s *scene) {
+			set(s.NodeClass, "spec", "disk", "20")
+			managed(s, `{"f:spec": {"f:image": {}, "f:disks": {}}}`)
+		}, "", "", "", ""},
+		{"an unknown kind, a default credited to a client-side apply", onMetal, func(s *scene) {
+			annotate(s.NodeClass, lastApplied, `{"spec": {"image": "a"}}`)
+			set(s.NodeClass, "spec", "disk", "20")
+			managed(s, `{"f:metadata": {"f:annotations": {"f:`+lastApplied+`": {}}}, "f:spec": {"f:image": {}, "f:disk": {}}}`)
+		}, "", "", "", ""},
+		{"an unknown kind, a field that another manager set since the last apply", onMetal, func(s *scene) {
+			annotate(s.NodeClass, lastApplied, `{"spec": {"image": "a"}}`)
+			set(s.NodeClass, "spec", "tags", `{"example.com/team": "a"}`)
+			managed(s, `{"f:spec": {"f:tags": {".": {}, "f:example.com/team": {}}}}`)
+		}, "", "", drift.MayDrift, "NodeClassDrift"},
+		{"an unknown kind, a field of unknown source", onMetal, func(s *scene) { set(s.NodeClass, "spec", "disk", "20") }, "", "", drift.MayDrift, "NodeClassDrift"},
 
 		{"Azure tags", onAzure, nil, "tags", `{"a": "b"}`, "", ""},
 		{"Azure disk", onAzure, nil, "osDiskSizeGB", `64`, drift.WillDrift, "NodeClassDrift"},
@@ -126,6 +149,71 @@ func TestPredictAMoveBackToTheOldClass(t *testing.T) {
 	forecast := drift.Predict(s.Input, drift.Proposal{NodePool: pool, LiveNodeClass: class})
 	g.Expect(forecast.Outcomes).To(ConsistOf(HaveField("Effect", drift.WillRecover)))
 	g.Expect(forecast.Revert).To(BeTrue())
+}
+
+func TestPredictAMoveBackToAClassThatHasChanged(t *testing.T) {
+	for _, tc := range []struct {
+		name    string
+		propose func(s *scene, old *unstructured.Unstructured) drift.Proposal
+		effect  drift.Effect
+		revert  bool
+	}{
+		{"pruned, and brought back as it was", func(s *scene, old *unstructured.Unstructured) drift.Proposal {
+			s.editClass("role", `"other"`)
+			return drift.Proposal{NodeClass: manifestOf(old)}
+		}, drift.WillRecover, true},
+		{"pruned, and brought back with another role", func(_ *scene, old *unstructured.Unstructured) drift.Proposal {
+			set(old, "spec", "role", `"other"`)
+			return drift.Proposal{NodeClass: manifestOf(old)}
+		}, "", false},
+		{"nowhere to be seen", func(*scene, *unstructured.Unstructured) drift.Proposal { return drift.Proposal{} }, "", false},
+		{"it resolves another image by now", func(_ *scene, old *unstructured.Unstructured) drift.Proposal {
+			set(old, "status", "amis", `[{"id": "ami-new"}]`)
+			return drift.Proposal{LiveNodeClass: old}
+		}, "", true},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			s := onAWS(t)
+			pool, old := s.NodePool.DeepCopy(), s.NodeClass.DeepCopy()
+			s.NodeClass.SetName("next")
+			s.editPool(func(t *v1.NodeClaimTemplate) { t.Spec.NodeClassRef.Name = "next" })
+			s.observePool()
+			proposal := tc.propose(s, old)
+			proposal.NodePool = pool
+			NewWithT(t).Expect(drift.Predict(s.Input, proposal)).To(And(
+				HaveField("Outcomes", ConsistOf(HaveField("Effect", tc.effect))), HaveField("Revert", tc.revert)))
+		})
+	}
+}
+
+func TestARevertOfRequirementsNeedsProof(t *testing.T) {
+	const zone = corev1.LabelTopologyZone
+	// The pool went from zones a and c to zone b, and one node has been launched there since.
+	isRevert := func(arrange func(*scene), proposedZones ...string) bool {
+		s := onAWS(t)
+		proposed := s.NodePool.DeepCopy()
+		zones := func(pool *v1.NodePool, values ...string) {
+			pool.Spec.Template.Spec.Requirements = []v1.NodeSelectorRequirementWithMinValues{requirement(zone, "In", values...)}
+		}
+		zones(s.NodePool, "us-west-2a", "us-west-2c")
+		arrange(s)
+		zones(s.NodePool, "us-west-2b")
+		s.relaunch(time.Second, 0, "").Labels[zone] = "us-west-2b"
+		s.mark("RequirementsDrifted")
+
+		zones(proposed, proposedZones...)
+		forecast := drift.Predict(s.Input, drift.Proposal{NodePool: proposed})
+		NewWithT(t).Expect(forecast.Outcomes).To(HaveExactElements(HaveField("Effect", drift.WillRecover), HaveField("Effect", drift.WillDrift)))
+		return forecast.Revert
+	}
+	g := NewWithT(t)
+	inItsSpec := func(s *scene) { s.claim.Spec.Requirements = s.NodePool.Spec.Template.Spec.Requirements }
+	inItsSnapshot := func(s *scene) { s.capture(true) }
+	for _, proof := range []func(*scene){inItsSpec, inItsSnapshot} {
+		g.Expect(isRevert(proof, "us-west-2c", "us-west-2a")).To(BeTrue())
+		g.Expect(isRevert(proof, "us-west-2a", "us-west-2d")).To(BeFalse(), "a third version")
+	}
+	g.Expect(isRevert(func(*scene) {}, "us-west-2a", "us-west-2c")).To(BeFalse(), "nothing shows what the pool required")
 }
 
 func TestPredictUnderANewerPoolHash(t *testing.T) {

@@ -11,8 +11,12 @@ import (
 	"github.com/nodedrift/nodedrift/provider"
 )
 
-// searchBudget bounds the hashes tried in each of the search's three passes.
-const searchBudget = 3000
+const (
+	// The budgets bound the hashes tried in each of a search's three passes.
+	searchBudget, shortSearchBudget = 3000, 100
+	// mostWitnesses is how many claims of one hash are searched.
+	mostWitnesses = 3
+)
 
 // A choice is one yes-or-no question about the old template, such as whether it had a label that
 // the claim has.
@@ -27,7 +31,7 @@ type choice struct {
 // reconstruct looks for the template that a claim was launched from, among those that the claim's
 // spec, labels and annotations allow. Only an equal hash counts, so the result is proved or nil.
 // Templates are tried in order of their distance from a good guess.
-func reconstruct(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *provider.Rules) *v1.NodeClaimTemplate {
+func reconstruct(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *provider.Rules, budget int) *v1.NodeClaimTemplate {
 	want, _ := poolStamp(claim)
 	choices := slices.Concat(shapeChoices(claim, current), annotationChoices(claim, current, rules), labelChoices(claim, current, rules))
 	var doubtful, all []int
@@ -49,15 +53,15 @@ func reconstruct(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *prov
 		}
 		return pool.Hash() == want
 	}
-	if search(guess, doubtful, proves) || search(unchanged, doubtful, proves) || search(guess, all, proves) {
+	if search(guess, doubtful, budget, proves) || search(unchanged, doubtful, budget, proves) || search(guess, all, budget, proves) {
 		return &pool.Spec.Template
 	}
 	return nil
 }
 
 // search flips none of the answers, then each one, then each two, until proves accepts them.
-func search(start []bool, flippable []int, proves func([]bool) bool) bool {
-	answers, budget := slices.Clone(start), searchBudget
+func search(start []bool, flippable []int, budget int, proves func([]bool) bool) bool {
+	answers := slices.Clone(start)
 	var flip func(among []int, n int) bool
 	flip = func(among []int, n int) bool {
 		if n == 0 {

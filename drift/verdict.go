@@ -54,7 +54,7 @@ type Verdict struct {
 	Confirmed bool `json:"confirmed"`
 	// Since is when Karpenter confirmed it.
 	Since time.Time `json:"since,omitzero"`
-	// Origin is that of the first cause, in Karpenter's order.
+	// Origin is that of the first cause, in Karpenter's order. It is Cloud only if every cause's is.
 	Origin Origin `json:"origin,omitempty"`
 	// Message says why the state is Unknown and what to do, or what Changes cannot show.
 	Message string `json:"message,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -101,6 +102,11 @@ func (r *Requirement) Value(labels map[string]string) (value string, present boo
 		value, present = labels[corev1.LabelTopologyZone]
 	}
 	return value, present
+}
+
+// Equal reports whether two requirements demand the same of the same label, however they were written.
+func (r *Requirement) Equal(other *Requirement) bool {
+	return reflect.DeepEqual(r.merged, other.merged)
 }
 
 // Allows reports whether a claim with these labels meets the requirement.

@@ -53,16 +53,17 @@ func (r *rollout) drainIsStuck(claim *v1.NodeClaim) bool {
 
 func drainStuckBlocker(m *member) Blocker {
 	message := "the node is being deleted and has not gone, with no termination deadline ahead"
+	remedy := "evict or delete the pods left on it, and check their finalizers and volumes"
+	if isTrue(m.claim.GetConditions(), v1.ConditionTypeInstanceTerminating) {
+		remedy = "the drain is over and the cloud has not ended the instance: look at it there, and at Karpenter's log"
+	}
 	for _, step := range []string{v1.ConditionTypeDrained, v1.ConditionTypeVolumesDetached} {
 		if c := condition(m.claim.GetConditions(), step); c != nil && !isTrue(m.claim.GetConditions(), step) {
 			message += "; it is waiting on " + step
 			break
 		}
 	}
-	return Blocker{
-		Kind: BlockerDrainStuck, Object: m.name(), Since: m.claim.DeletionTimestamp.UTC(), Message: message,
-		Remedy: "evict or delete the pods left on it, and check their finalizers and volumes",
-	}
+	return Blocker{Kind: BlockerDrainStuck, Object: m.name(), Since: m.claim.DeletionTimestamp.UTC(), Message: message, Remedy: remedy}
 }
 
 func notInitializedBlocker(m *member) Blocker {
@@ -127,6 +128,9 @@ func overlapBlocker(pdb string, all []string) Blocker {
 
 // podBlockers does not stop at a pod's annotation, as Karpenter does: the pod's PDB would be next.
 func (r *rollout) podBlockers(m *member) []Blocker {
+	if m.namesake != nil {
+		return nil
+	}
 	var out []Blocker
 	for pod := range r.pods().on(m.claim.Status.NodeName) {
 		if !podutil.IsActive(pod) {

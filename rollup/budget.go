@@ -1,6 +1,7 @@
 package rollup
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -19,13 +20,15 @@ type budget struct {
 	// zero says that no node may be replaced now, however large the pool.
 	zero             bool
 	unlimitedAtTimes bool
+	// justOpened says that a schedule held the budget at zero until lately.
+	justOpened bool
 	// held names the nodes that use the budget without being on their way out.
 	held []string
 }
 
 func (b budget) forWaiting(waiting int) Budget {
-	if b.Allowed > 0 {
-		b.Waves = (waiting + b.Allowed - 1) / b.Allowed
+	if pace := cmp.Or(b.RoomUnderLimit, b.Allowed); pace > 0 {
+		b.Waves = (waiting + pace - 1) / pace
 	}
 	return b.Budget
 }
@@ -64,10 +67,17 @@ func (r *rollout) computeBudget() budget {
 	if allowed == unlimited {
 		b.Allowed, b.Unlimited = len(r.members), true
 	}
+	if room, limited := r.roomUnderLimit(); limited && room > 0 && room < int64(b.Allowed) {
+		b.RoomUnderLimit = int(room)
+	}
 
 	calendar := newCalendar(pool.Spec.Disruption.Budgets, nodes)
 	if len(calendar.windows) > 0 {
 		b.NextChange = calendar.next(r.Now, func(n int) bool { return n != allowed })
+		earlier := r.Now.Add(-quiet)
+		allowedThen, _ := pool.GetAllowedDisruptionsByReason(fixedClock{now: earlier}, nodes, v1.DisruptionReasonDrifted)
+		closed := calendar.next(earlier, func(n int) bool { return n == 0 })
+		b.justOpened = allowedThen == 0 || !closed.IsZero() && closed.Before(r.Now)
 		b.unlimitedAtTimes = calendar.always == unlimited &&
 			(allowed == unlimited || !calendar.next(r.Now, func(n int) bool { return n == unlimited }).IsZero())
 	}
@@ -100,12 +110,21 @@ func (r *rollout) budgetBlocker() []Blocker {
 	return []Blocker{blocker}
 }
 
-func (r *rollout) nodeLimitBlocker() []Blocker {
+// roomUnderLimit is how many replacements a static pool can have beside its replicas.
+func (r *rollout) roomUnderLimit() (room int64, limited bool) {
 	limit, limited := r.pool.Spec.Limits["nodes"]
-	replicas := r.pool.Spec.Replicas
-	if replicas == nil || !limited {
+	if r.pool.Spec.Replicas == nil || !limited {
+		return 0, false
+	}
+	return limit.Value() - *r.pool.Spec.Replicas, true
+}
+
+func (r *rollout) nodeLimitBlocker() []Blocker {
+	room, limited := r.roomUnderLimit()
+	if !limited {
 		return nil
 	}
+	replicas := *r.pool.Spec.Replicas
 	// A claim counts towards the limit until it is gone.
 	var stuck []string
 	for i := range r.members {
@@ -113,8 +132,8 @@ func (r *rollout) nodeLimitBlocker() []Blocker {
 			stuck = append(stuck, m.name())
 		}
 	}
-	b := Blocker{Kind: BlockerNodeLimit, Object: r.pool.Name, Message: fmt.Sprintf("limits.nodes is %d and replicas is %d", limit.Value(), *replicas)}
-	switch room := limit.Value() - *replicas; {
+	b := Blocker{Kind: BlockerNodeLimit, Object: r.pool.Name, Message: fmt.Sprintf("limits.nodes is %d and replicas is %d", replicas+room, replicas)}
+	switch {
 	case room <= 0:
 		b.Message += ", which leaves no room for a replacement"
 		b.Remedy = "raise spec.limits.nodes above spec.replicas"

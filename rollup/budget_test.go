@@ -85,6 +85,13 @@ func TestBudgetInUse(t *testing.T) {
 			w.pool("web").Spec.Replicas = nil
 			w.expectBlockers(web1)
 		},
+		"a static pool goes no faster than its room allows": func(w *world) {
+			w.budgets(v1.Budget{Nodes: "100%"})
+			w.static(4, 6)
+			w.Expect(w.poolRow("web").Budget).To(Equal(rollup.Budget{Allowed: 4, RoomUnderLimit: 2, Waves: 2}))
+			w.static(4, 8)
+			w.Expect(w.poolRow("web").Budget).To(Equal(rollup.Budget{Allowed: 4, Waves: 1}))
+		},
 		"a stuck drain takes a static pool's room": func(w *world) {
 			w.static(3, 4)
 			w.budgets(v1.Budget{Nodes: "3"})

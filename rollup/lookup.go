@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
@@ -17,7 +18,7 @@ func LaunchOf(in Input, name string) (drift.Launch, error) {
 	if err != nil {
 		return drift.Launch{}, err
 	}
-	claim := findClaim(in.NodeClaims, name)
+	claim := findClaim(in, name)
 	if claim == nil {
 		return drift.Launch{}, fmt.Errorf("no NodeClaim is named %q or has a node of that name", name)
 	}
@@ -29,18 +30,16 @@ func LaunchOf(in Input, name string) (drift.Launch, error) {
 // shows whether the node exists.
 func Why(in Input, name string) (*interruption.Termination, error) {
 	subject := interruption.Input{
-		NodeClaim: findClaim(in.NodeClaims, name), Events: slices.Clone(in.Events), Name: name,
+		NodeClaim: findClaim(in, name), Events: slices.Clone(in.Events), Name: name,
 		Providers: in.Options.Providers, Now: in.Now,
 	}
 	for _, e := range in.EventsV1 {
 		subject.Events = append(subject.Events, interruption.CoreEvent(e))
 	}
-	node := name
 	if subject.NodeClaim != nil {
-		node = subject.NodeClaim.Status.NodeName
-	}
-	if i := slices.IndexFunc(in.Nodes, func(n *corev1.Node) bool { return n.Name == node }); i >= 0 {
-		subject.Node = in.Nodes[i]
+		subject.Node = findNode(in.Nodes, subject.NodeClaim.Status.NodeName)
+	} else {
+		subject.Node = findNode(in.Nodes, name)
 	}
 	termination := interruption.Classify(subject)
 	if termination == nil && subject.NodeClaim == nil && subject.Node == nil {
@@ -49,14 +48,30 @@ func Why(in Input, name string) (*interruption.Termination, error) {
 	return termination, nil
 }
 
-func findClaim(claims []*v1.NodeClaim, name string) *v1.NodeClaim {
+// findNode also takes the name of the claim that owns the node, which may have gone before it.
+func findNode(nodes []*corev1.Node, name string) *corev1.Node {
+	var owned *corev1.Node
+	for _, node := range nodes {
+		if node.Name == name {
+			return node
+		}
+		if slices.ContainsFunc(node.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "NodeClaim" && o.Name == name }) {
+			owned = node
+		}
+	}
+	return owned
+}
+
+func findClaim(in Input, name string) *v1.NodeClaim {
 	var onNode *v1.NodeClaim
-	for _, claim := range claims {
+	node := findNode(in.Nodes, name)
+	for _, claim := range in.NodeClaims {
 		if claim.Name == name {
 			return claim
 		}
 		// A node's name can pass from a dying claim to a new one.
-		if name != "" && claim.Status.NodeName == name && (onNode == nil || onNode.CreationTimestamp.Before(&claim.CreationTimestamp)) {
+		if name != "" && claim.Status.NodeName == name && (node == nil || interruption.SameInstance(claim, node)) &&
+			(onNode == nil || onNode.CreationTimestamp.Before(&claim.CreationTimestamp)) {
 			onNode = claim
 		}
 	}

@@ -139,6 +139,10 @@ func (c *cluster) checkClass(class *unstructured.Unstructured) error {
 	if live != nil {
 		hashVersion = snapshot.ClassObject(live, c.Options.Providers).HashVersion
 	}
+	ofGroup := slices.IndexFunc(c.Options.Providers, func(r *provider.Rules) bool { return r.NodeClass.Group == gvk.Group })
+	if live == nil && ofGroup >= 0 && !slices.Contains(c.Options.Providers, rules) {
+		return field.NotSupported(field.NewPath("kind"), gvk.Kind, []string{c.Options.Providers[ofGroup].NodeClass.Kind})
+	}
 	served := live != nil && live.GetAPIVersion() == class.GetAPIVersion()
 	if !served && len(rules.APIVersions) > 0 && !slices.Contains(rules.APIVersions, gvk.Version) {
 		return field.Invalid(field.NewPath("apiVersion"), class.GetAPIVersion(), "the version must be "+strings.Join(rules.APIVersions, " or "))
@@ -188,6 +192,18 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 		return poolManifest{}, errs.ToAggregate()
 	}
 	return poolManifest{m, pool}, nil
+}
+
+// warnOfUnknownFields is for a new pool, which has no live one to differ from.
+func (c *cluster) warnOfUnknownFields(m poolManifest) {
+	known := snapshot.PoolObject(m.pool)
+	written := known
+	written.Spec, _ = m.Object.Object["spec"].(map[string]any)
+	for _, change := range snapshot.Diff(known, written, snapshot.Options{}) {
+		if change.Effect == provider.EffectUnknown {
+			c.warn("NodePool/"+m.pool.Name, "nodedrift does not know "+change.Path+": it is misspelt, or from a newer Karpenter")
+		}
+	}
 }
 
 // checkConsolidateAfter covers a field that only Karpenter 1.15 lets a manifest leave out. A live

@@ -74,6 +74,7 @@ func TestRefusedClasses(t *testing.T) {
 	for _, tc := range []struct{ path, value, below string }{
 		{"apiVersion", `"karpenter.k8s.aws/v1beta1"`, ""},
 		{"apiVersion", `"karpenter.sh/v1"`, ""},
+		{"kind", `"NodeClass"`, ""},
 		{"spec", `"text"`, ""},
 		{"spec.tags.cost-center", "42", ""},
 		{"spec.detailedMonitoring", `"true"`, ""},

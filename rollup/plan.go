@@ -39,7 +39,7 @@ type Plan struct {
 	Warnings   []string  `json:"warnings"`
 	// NodePools has the pools that the manifests name, use the class of, or prune.
 	NodePools []PlannedPool `json:"nodePools"`
-	// NodeClaims has only the claims that are affected.
+	// NodeClaims has only the claims that are known to be affected.
 	NodeClaims []PlannedClaim `json:"nodeClaims"`
 }
 
@@ -171,20 +171,17 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 // shareReverts extends the revert of a class to its other pools, which cannot be left out of it,
 // even if they have finished rolling and have no old claim left to prove it by.
 func (p *Plan) shareReverts() {
-	onlyClass := func(pool *PlannedPool) string {
-		if len(pool.Changes) == 0 || slices.ContainsFunc(pool.Changes, func(c drift.Change) bool { return c.Object == "NodePool/"+pool.Name }) {
-			return ""
-		}
-		return pool.Changes[0].Object
-	}
 	reverted := map[string]bool{}
 	for i := range p.NodePools {
-		if class := onlyClass(&p.NodePools[i]); class != "" && p.NodePools[i].Revert {
-			reverted[class] = true
+		if pool := &p.NodePools[i]; pool.Revert {
+			for _, c := range pool.Changes {
+				reverted[c.Object] = true
+			}
 		}
 	}
 	for i := range p.NodePools {
-		p.NodePools[i].Revert = p.NodePools[i].Revert || reverted[onlyClass(&p.NodePools[i])]
+		pool := &p.NodePools[i]
+		pool.Revert = pool.Revert || len(pool.Changes) > 0 && !slices.ContainsFunc(pool.Changes, func(c drift.Change) bool { return !reverted[c.Object] })
 	}
 }
 
@@ -225,6 +222,7 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 	responsible := proposed.Manifest
 	if c.pools[row.Name] == nil {
 		row.Action = ActionCreate
+		c.warnOfUnknownFields(proposed)
 		for i, claim := range c.claims[row.Name] {
 			if claim.DeletionTimestamp == nil {
 				outcomes[i] = drift.Outcome{Effect: drift.MayDrift, Reason: drift.ReasonNodePool, Changes: []drift.Change{}}
@@ -246,7 +244,7 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 			}
 		}
 		if before, after := c.pools[row.Name].Spec.Replicas, pool.Spec.Replicas; before != nil && after != nil && *after < *before {
-			c.warn("NodePool/"+row.Name, fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, and they are not listed", *before, *after))
+			c.scaleDown(row, *before, *after)
 		}
 	}
 	responsible = cmp.Or(responsible, class)
@@ -269,4 +267,20 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 	}
 	row.Budget, row.Blockers, row.Risks = r.budget.forWaiting(waiting), holds.sorted(), r.risks(cmp.Or(class.Object, liveClass))
 	return outcomes
+}
+
+// scaleDown counts the nodes that a static pool loses. Which they are is Karpenter's choice.
+func (c *cluster) scaleDown(row *PlannedPool, before, after int64) {
+	c.warn("NodePool/"+row.Name, fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, so they are counted but not listed", before, after))
+	var running int64
+	for _, claim := range c.claims[row.Name] {
+		if isLive(claim) {
+			running++
+		}
+	}
+	row.Counts.WillBeDeleted = int(max(min(running, before)-after, 0))
+	if i := slices.IndexFunc(row.Harmless, func(c drift.Change) bool { return c.Path == "spec.replicas" }); i >= 0 {
+		row.Changes = slices.Insert(row.Changes, 0, row.Harmless[i])
+		row.Harmless = slices.Delete(row.Harmless, i, i+1)
+	}
 }

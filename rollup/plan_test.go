@@ -230,6 +230,19 @@ func TestPlannedPools(t *testing.T) {
 			w.edit("web", func(s *v1.NodePoolSpec) { s.Replicas = new(int64(4)) })
 			warns(w, w.plan(set(w.steadyPool("web"), "spec.replicas", "1")), "replicas goes from 4 to 1")
 		},
+		"fewer replicas delete nodes": func(w *world) {
+			w.edit("web", func(s *v1.NodePoolSpec) { s.Replicas = new(int64(4)) })
+			plan := w.plan(set(w.steadyPool("web"), "spec.replicas", "1"))
+			w.Expect(plan.NodePools[0]).To(And(HaveField("Harmless", BeEmpty()), HaveField("Changes", ConsistOf(HaveField("Path", "spec.replicas")))))
+			w.Expect(plan.NodePools[0].Counts).To(Equal(rollup.Impact[int]{Total: 4, WillBeDeleted: 3}))
+			w.Expect(w.plan(set(w.steadyPool("web"), "spec.replicas", "5")).Disrupts()).To(BeFalse())
+		},
+		"a misspelt field is named in a new list element, and in a new pool": func(w *world) {
+			plan := w.plan(set(w.steadyPool("web"), "spec.disruption.budgets", `[{"nodes": "1"}, {"nodes": "0", "reason": ["Drifted"]}]`))
+			warns(w, plan, "spec.disruption.budgets[1].reason")
+			w.Expect(effects(plan)).To(And(HaveLen(4), HaveEach(HavePrefix("MayDrift"))))
+			warns(w, w.plan(set(set(w.steadyPool("web"), "metadata.name", `"web2"`), "spec.wieght", "1")), "spec.wieght")
+		},
 	}.run(t, recording("kwok/steady"))
 
 	cases{

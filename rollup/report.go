@@ -109,6 +109,8 @@ type Budget struct {
 	InUseBy []string `json:"inUseBy,omitempty"`
 	// NextChange is when a schedule next alters Allowed.
 	NextChange time.Time `json:"nextChange,omitzero"`
+	// RoomUnderLimit is set when a static pool's limits.nodes lets fewer nodes go at once than Allowed.
+	RoomUnderLimit int `json:"roomUnderLimit,omitempty"`
 	// Waves is the fewest rounds in which this budget replaces the nodes that still wait. It is zero
 	// when none waits or none is allowed.
 	Waves int `json:"waves,omitempty"`

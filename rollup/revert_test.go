@@ -6,7 +6,9 @@ import (
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/testcluster"
 	"github.com/nodedrift/nodedrift/provider"
 )
 
@@ -32,6 +34,18 @@ func TestClassReverts(t *testing.T) {
 			plan := w.plan(rollClass(w))
 			w.Expect(plan.NodePools).To(everyPool(true))
 			w.Expect(effects(plan)).To(HaveKeyWithValue("gpu-a10", HavePrefix("WillDrift")))
+		},
+		"it does so when the pool that proves it is reverted too": func(w *world) {
+			general := testcluster.Named(w.t, w.RawNodePools, "general")
+			class := rollClass(w)
+			w.edit("general", func(s *v1.NodePoolSpec) { s.Template.Labels = map[string]string{"release": "r2"} })
+			w.Expect(w.plan(general, class).NodePools).To(everyPool(true))
+		},
+		"a claim that has not launched proves nothing of a class": func(w *world) {
+			general := testcluster.Named(w.t, w.RawNodePools, "general")
+			w.edit("general", func(s *v1.NodePoolSpec) { s.Template.Labels = map[string]string{"release": "r2"} })
+			dropCondition(w.claim("general-arm"), v1.ConditionTypeLaunched)
+			w.Expect(w.plan(general, set(w.class().DeepCopy(), "spec.role", `"new"`)).NodePools).To(everyPool(false))
 		},
 		"a new image keeps the old claims drifted": func(w *world) {
 			for _, claim := range w.NodeClaims {

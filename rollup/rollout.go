@@ -14,6 +14,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/interruption"
 )
 
 // slowLaunch is how long a new claim may take to become Ready before it is reported.
@@ -36,9 +37,11 @@ type rollout struct {
 }
 
 type member struct {
-	claim  *v1.NodeClaim
-	node   *corev1.Node
-	events []*corev1.Event
+	claim *v1.NodeClaim
+	node  *corev1.Node
+	// namesake is set instead of node when another instance has taken the node's name.
+	namesake *corev1.Node
+	events   []*corev1.Event
 	// leaving says that Karpenter has chosen it for disruption or is deleting it.
 	leaving     bool
 	initialized bool
@@ -53,6 +56,9 @@ func (c *cluster) newRollout(name string, pool *v1.NodePool) *rollout {
 	for i, claim := range c.claims[name] {
 		conditions := claim.GetConditions()
 		m := member{claim: claim, node: c.nodes[claim.Status.NodeName]}
+		if m.node != nil && !interruption.SameInstance(claim, m.node) {
+			m.node, m.namesake = nil, m.node
+		}
 		m.events = c.events.about(claim)
 		m.leaving = claim.DeletionTimestamp != nil || isTrue(conditions, v1.ConditionTypeDisruptionReason) ||
 			isTrue(conditions, v1.ConditionTypeInstanceTerminating) || hasTaint(m.node, v1.DisruptedTaintKey)

@@ -79,7 +79,7 @@ func (c *cluster) summarizePool(name string, rows []NodeClaim) NodePool {
 		rows[i] = NodeClaim{
 			Name: m.claim.Name, NodePool: name, Node: m.claim.Status.NodeName, Verdict: result.Verdicts[i], Blockers: []Blocker{},
 			Termination: interruption.Classify(interruption.Input{
-				NodeClaim: m.claim, Node: m.node, Events: m.events, Providers: c.Options.Providers, Now: c.Now,
+				NodeClaim: m.claim, Node: cmp.Or(m.node, m.namesake), Events: m.events, Providers: c.Options.Providers, Now: c.Now,
 			}),
 		}
 		if rows[i].State == drift.Drifted {
@@ -90,6 +90,9 @@ func (c *cluster) summarizePool(name string, rows []NodeClaim) NodePool {
 	}
 	row.Blockers, row.Budget = holds.sorted(), r.budget.forWaiting(row.Counts.Drifted-row.Counts.Replacing)
 
+	if row.Counts.Unknown > 0 {
+		row.Message = rows[slices.IndexFunc(rows, func(r NodeClaim) bool { return r.State == drift.Unknown })].Message
+	}
 	switch {
 	case pool == nil:
 		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
@@ -103,7 +106,6 @@ func (c *cluster) summarizePool(name string, rows []NodeClaim) NodePool {
 		c.describeRollout(&row, r, rows)
 	case row.Counts.Unknown > 0:
 		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
-		row.Message = rows[slices.IndexFunc(rows, func(r NodeClaim) bool { return r.State == drift.Unknown })].Message
 	default:
 		row.Drifted, row.Phase = metav1.ConditionFalse, UpToDate
 	}
@@ -157,10 +159,16 @@ func countsNodes(pool *v1.NodePool) bool {
 
 func (c *cluster) describeRollout(row *NodePool, r *rollout, claims []NodeClaim) {
 	row.UnreadyReplacements = r.unreadyReplacements(claims)
-	if health := condition(r.pool.GetConditions(), v1.ConditionTypeNodeRegistrationHealthy); health != nil && health.Status == metav1.ConditionFalse {
-		row.say("New nodes of this pool fail to register: " + sentence(cmp.Or(health.Message, health.Reason)))
-	}
 	lastMove := row.DriftingSince
+	if health := condition(r.pool.GetConditions(), v1.ConditionTypeNodeRegistrationHealthy); health != nil {
+		if health.Status == metav1.ConditionFalse {
+			row.say("New nodes of this pool fail to register: " + sentence(cmp.Or(health.Message, health.Reason)))
+		}
+		// Karpenter resets it at every edit of the pool, such as the opening of its budget.
+		if health.LastTransitionTime.After(lastMove) {
+			lastMove = health.LastTransitionTime.Time
+		}
+	}
 	for i := range r.members {
 		if created := r.members[i].claim.CreationTimestamp.Time; created.After(lastMove) {
 			lastMove = created
@@ -170,7 +178,7 @@ func (c *cluster) describeRollout(row *NodePool, r *rollout, claims []NodeClaim)
 	case row.Phase != Progressing:
 	case len(c.unlaunched()) > 0:
 		row.say("Karpenter starts no replacement, in any pool, while a NodeClaim has not launched. See the Launched condition of " + someOf(c.unlaunched()) + ".")
-	case row.Counts.Replacing == 0 && !row.DriftingSince.IsZero() && c.Now.Sub(lastMove) > quiet:
+	case row.Counts.Replacing == 0 && !row.DriftingSince.IsZero() && c.Now.Sub(lastMove) > quiet && !r.budget.justOpened:
 		row.say("Stalled, no blocker visible: no node is being replaced. Karpenter may be busy with another pool; its log would say.")
 	}
 	if slices.ContainsFunc(claims, func(claim NodeClaim) bool { return addsGracePeriod(claim.Changes) }) {

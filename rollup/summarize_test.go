@@ -255,6 +255,29 @@ func TestRolloutThatDoesNotMove(t *testing.T) {
 			w.mark(web1, v1.ConditionTypeDisruptionReason, "Drifted", 0)
 			w.Expect(w.poolRow("web").Message).To(BeEmpty())
 		},
+		"time under a shut budget is no stall": func(w *world) {
+			w.budgets(v1.Budget{Nodes: "1"}, scheduled("0", "0 9 * * *", 8*time.Hour))
+			w.Now = time.Date(2026, 12, 25, 17, 0, 2, 0, time.UTC)
+			w.Expect(w.poolRow("web")).To(And(HaveField("Phase", rollup.Progressing), HaveField("Message", "")))
+			w.Now = w.Now.Add(15 * time.Minute)
+			w.Expect(w.poolRow("web").Message).To(HavePrefix("Stalled"))
+		},
+		"nor is the time before an edit": func(w *world) {
+			w.Now = w.Now.Add(time.Hour)
+			setCondition(w.pool("web"), status.Condition{Type: v1.ConditionTypeNodeRegistrationHealthy, Status: "Unknown", LastTransitionTime: w.ago(time.Minute)})
+			w.Expect(w.poolRow("web").Message).To(BeEmpty())
+		},
+		"an Unknown claim among drifted ones is explained first": func(w *world) {
+			w.Now = w.Now.Add(time.Hour)
+			dropCondition(w.claim(web1), v1.ConditionTypeDrifted)
+			w.claim(web1).Annotations[v1.NodePoolHashVersionAnnotationKey] = "v2"
+			w.Expect(w.poolRow("web").Message).To(HavePrefix("The claim has hash version v2"))
+		},
+		"a drain that is over waits on the cloud": func(w *world) {
+			w.deleting(web1, time.Hour)
+			w.mark(web1, v1.ConditionTypeInstanceTerminating, "InstanceTerminating", time.Hour)
+			w.Expect(w.claimRow(web1).Blockers).To(ConsistOf(HaveField("Remedy", ContainSubstring("the cloud has not ended the instance"))))
+		},
 		"a claim of another pool that does not launch stops Karpenter": func(w *world) {
 			launching(w, 30*time.Second, status.Condition{Type: "Launched", Status: "Unknown", Reason: "LaunchFailed"})
 			w.claim("web-new").Labels[v1.NodePoolLabelKey] = "idle"

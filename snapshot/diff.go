@@ -107,12 +107,21 @@ func diffLists(f provider.Field, path string, from, to []any) []Change {
 			}
 			if at := path + "[" + name + "]"; before.value == nil || after.value == nil {
 				changes = append(changes, Change{Path: at, From: before.value, To: after.value, Effect: f.Effect})
+				changes = append(changes, unknownMembers(f.Element(), at, after.value)...)
 			} else {
 				changes = append(changes, diffValues(f.Element(), at, before.value, after.value)...)
 			}
 		}
 	}
 	return changes
+}
+
+// unknownMembers keeps a misspelt field from hiding in an element that is added whole.
+func unknownMembers(f provider.Field, path string, added any) []Change {
+	if f.Effect == provider.EffectUnknown {
+		return nil
+	}
+	return slices.DeleteFunc(diffValues(f, path, nil, added), func(c Change) bool { return c.Effect != provider.EffectUnknown })
 }
 
 // unmatched groups by key the elements of list that have no equal in other.

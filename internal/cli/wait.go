@@ -142,7 +142,7 @@ func (w *waiter) conclude() error {
 	case len(w.pools(looping)) > 0:
 		why = "the rollout cannot end, because it is looping: " + strings.Join(w.pools(looping), ", ")
 	case len(w.from) > 0 || w.timeout == 0:
-		why = "the rollout has not ended: " + waiting
+		why = "the rollout has not ended for " + waiting
 	default:
 		why = fmt.Sprintf("timed out after %s, waiting for %s", w.timeout, waiting)
 	}

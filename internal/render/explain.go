@@ -54,7 +54,7 @@ func ExplainClaim(report *rollup.Report, o Options) *Document {
 		return d
 	}
 	var notes []item
-	if len(c.Blockers) == 0 && !c.Replacing {
+	if len(c.Blockers) == 0 && !c.Replacing && len(report.NodePools) > 0 && report.NodePools[0].Phase != rollup.Unknown {
 		notes = append(notes, bullet(1, text("Nothing visible blocks it: it waits its turn.")))
 	}
 	if len(report.NodePools) > 0 {
@@ -137,7 +137,7 @@ func Why(name string, t *interruption.Termination, now time.Time) *Document {
 	}
 	spans := []span{text("%s is going away: ", name), {string(t.Cause), busy}}
 	if t.Advisory {
-		spans[0] = text("%s is staying, with an advisory: ", name)
+		spans[0] = text("%s is not known to be going away, and has an advisory: ", name)
 	}
 	evidence := map[interruption.Evidence]string{interruption.Observed: "observed", interruption.Inferred: "inferred"}[t.Evidence]
 	spans = append(spans, text(" (%s).", cmp.Or(evidence, "no evidence")))

@@ -182,6 +182,9 @@ func (o Options) budget(b rollup.Budget, now time.Time) string {
 	if b.Unlimited {
 		s = "Pace: no budget limits it"
 	}
+	if b.RoomUnderLimit > 0 {
+		s = "Pace: " + plural(b.RoomUnderLimit, "node") + " at a time, which is all that limits.nodes has room for"
+	}
 	if b.InUse > 0 {
 		s += fmt.Sprintf(", %d in use (%s)", b.InUse, o.some(b.InUseBy, 2))
 	}
