@@ -53,6 +53,9 @@ func (e *evaluator) explain(claim *v1.NodeClaim, c *causes, v *Verdict) {
 	if !explained {
 		x.unseen(c.doubt)
 	}
+	if x.launch != nil {
+		x.masked(c)
+	}
 	v.Origin = cmp.Or(v.Origin, OriginUnknown)
 }
 
@@ -149,6 +152,9 @@ func (x *explanation) resolved(check *provider.Check, seen ...Change) {
 	switch {
 	case len(edits) > 0:
 		origin = OriginNodeClass
+		if !x.taken.AtLaunch && !strings.Contains(x.verdict.Message, lateSnapshot) {
+			x.say(lateSnapshot)
+		}
 	case check.Selector == "", x.launch != nil && x.launch.sameClassKind && x.taken.AtLaunch, x.classUneditedSince(x.claim):
 		origin = OriginCloud
 	case check.ByID(spec) && len(seen) > 0:
@@ -156,6 +162,21 @@ func (x *explanation) resolved(check *provider.Check, seen ...Change) {
 	}
 	x.add(origin, changesOf(x.className, BasisSnapshot, edits, provider.EffectSelector)...)
 	x.add(origin, seen...)
+}
+
+// masked adds the causes that only the snapshot shows, which Karpenter's first reason hides.
+func (x *explanation) masked(c *causes) {
+	for i := range x.rules.Checks {
+		check := &x.rules.Checks[i]
+		told := names(check, x.verdict.Reason) || slices.ContainsFunc(c.mismatches, func(m mismatch) bool { return m.check == check })
+		if r := x.resolutionOf(x.launch, check); !told && r.drifts() {
+			changes := r.changes(x.className)
+			if check.Uses == provider.UsesOne {
+				changes[0].Message = "this drifts the node only if it has one of those that are gone"
+			}
+			x.resolved(check, changes...)
+		}
+	}
 }
 
 // classUneditedSince reports whether the objects prove that the class has the spec that a claim was launched from.
@@ -195,39 +216,14 @@ func (x *explanation) unseen(doubt string) {
 		x.add(OriginCloud)
 		x.say("The cloud no longer offers this instance type in this zone and capacity type. Its catalogue is not visible in Kubernetes.")
 	case check != nil && x.NodeClass != nil:
-		x.resolved(check, x.resolvedChanges(check)...)
+		x.resolved(check, x.resolutionOf(x.launch, check).changes(x.className)...)
 		if check.Unseen != nil {
 			x.say(check.Unseen(x.NodeClass, x.claim))
 		}
 	default:
+		x.add(OriginUnknown)
 		x.say(cmp.Or(doubt, "Karpenter gave this reason, and the objects show nothing more about it."))
 	}
-}
-
-// resolvedChanges compares the ids that the class resolves to with those in the snapshot.
-func (x *explanation) resolvedChanges(check *provider.Check) []Change {
-	if x.launch == nil || !x.launch.sameClassKind {
-		return nil
-	}
-	status, _ := x.NodeClass.Object["status"].(map[string]any)
-	before, after := ids(x.launch.NodeClass.Resolved[check.Resolved]), ids(status[check.Resolved])
-	if before == after {
-		return nil
-	}
-	return []Change{{Object: x.className, Path: "status." + check.Resolved, From: orAbsent(before), To: orAbsent(after), Basis: BasisSnapshot}}
-}
-
-func ids(list any) string {
-	elements, _ := list.([]any)
-	var out []string
-	for _, element := range elements {
-		members, _ := element.(map[string]any)
-		if id, ok := members["id"].(string); ok {
-			out = append(out, id)
-		}
-	}
-	slices.Sort(out)
-	return strings.Join(out, ", ")
 }
 
 func (e *evaluator) check(reason string) *provider.Check {

@@ -215,6 +215,19 @@ func TestChangesFromSnapshots(t *testing.T) {
 			`Snapshot spec.tags.cost-centre null "42"`,
 			newImage,
 		}},
+		{name: "security groups behind a new image", arrange: func(s *scene) {
+			s.newImage()
+			s.mark("AMIDrift")
+			s.editClass("securityGroupSelectorTerms", otherGroups)
+			set(s.NodeClass, "status", "securityGroups", otherGroups)
+		}, want: "AMIDrift", origin: drift.OriginNodeClass, changes: []string{
+			newImage,
+			`Snapshot spec.securityGroupSelectorTerms[0].id null "sg-2"`,
+			`Snapshot spec.securityGroupSelectorTerms[0].tags.karpenter.sh/discovery "prod" null`,
+			`Snapshot status.securityGroups "sg-1" "sg-2"`,
+		}},
+		{name: "a reason that we do not know beside a new image", arrange: func(s *scene) { s.newImage(); s.mark("SomethingNew") },
+			want: "SomethingNew", origin: drift.OriginUnknown, changes: []string{newImage}},
 		{name: "the hash moved and the spec did not", arrange: func(s *scene) { annotate(s.NodeClass, awsHash, "1") },
 			want: "NodeClassDrift", message: "cluster CA", origin: drift.OriginUnknown},
 		{name: "a revert that is not observed", arrange: func(s *scene) { annotate(s.NodeClass, awsHash, "1"); s.NodeClass.SetGeneration(3) },

@@ -22,7 +22,8 @@ type history struct {
 
 // launch is a snapshot with how today's objects differ from it.
 type launch struct {
-	*snapshot.Snapshot
+	// NodeClass has its secrets back, if the snapshot holds them. It is nil if the snapshot has no class.
+	NodeClass                 *snapshot.Object
 	poolChanges, classChanges []snapshot.Change
 	// sameClassKind says that classChanges could be computed.
 	sameClassKind bool
@@ -39,7 +40,7 @@ func (e *evaluator) launchOf(claim *v1.NodeClaim) (*launch, snapshot.Taken) {
 	}
 	l := e.launches[s]
 	if l == nil {
-		l = &launch{Snapshot: s.Revealed(), poolChanges: e.diff(s.NodePool, e.currentPool())}
+		l = &launch{NodeClass: s.RevealedClass(), poolChanges: e.diff(s.NodePool, e.currentPool())}
 		if l.NodeClass != nil && e.NodeClass != nil && l.NodeClass.Kind == e.NodeClass.GetKind() {
 			l.classChanges, l.sameClassKind = e.diff(*l.NodeClass, snapshot.ClassObject(e.NodeClass, e.Providers)), true
 		}

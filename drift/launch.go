@@ -13,6 +13,8 @@ import (
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
+const lateSnapshot = "The snapshot was taken after the launch, so fields outside the hashes may have changed in between."
+
 // Launch is the configuration that a claim was launched from, as far as it is known.
 type Launch struct {
 	NodeClaim string `json:"nodeClaim"`
@@ -34,12 +36,12 @@ func LaunchOf(in Input, claim *v1.NodeClaim) (Launch, error) {
 	e := newEvaluator(in)
 	s, record, err := e.Snapshots.For(claim)
 	if s != nil {
-		if in.ShowSensitive {
-			s = s.Revealed()
-		}
 		l := Launch{NodeClaim: claim.Name, Basis: BasisSnapshot, TakenAt: record.At, AtLaunch: record.AtLaunch, NodePool: s.NodePool, NodeClass: s.NodeClass}
+		if in.ShowSensitive {
+			l.NodeClass = s.RevealedClass()
+		}
 		if !l.AtLaunch {
-			l.Message = "The snapshot was taken after the launch, so fields outside the hashes may have changed in between."
+			l.Message = lateSnapshot
 		}
 		return l, nil
 	}

@@ -91,3 +91,14 @@ func TestInferredLoop(t *testing.T) {
 	g.Expect(twice(10*time.Hour, 5*time.Hour, time.Hour).loop()).To(BeNil(), "both ran for a while")
 	g.Expect(twice(5*time.Minute, time.Second, 400*time.Millisecond).loop()).To(BeNil(), "the second is a flap")
 }
+
+func TestTwoEditsOfASelectorAreNoLoop(t *testing.T) {
+	s := onAWS(t)
+	s.NodeClaims = nil
+	for i, ago := range []time.Duration{10 * time.Minute, 5 * time.Minute} {
+		s.capture(true)
+		s.relaunch(ago, time.Minute, "SecurityGroupDrift")
+		s.editClass("securityGroupSelectorTerms", fmt.Sprintf(`[{"id": "sg-%d"}]`, i+2))
+	}
+	NewWithT(t).Expect(s.loop()).To(BeNil())
+}

@@ -132,6 +132,8 @@ type tally struct {
 	will, may, lifted Outcome
 	// persists says that some cause of today's drift remains, and editPersists that an edit is among those.
 	persists, editPersists bool
+	// classRestored says that the class goes back to the hashed fields that the claim was launched from.
+	classRestored bool
 	// launchedAlike says that the claim's snapshot has the proposed selectors.
 	launchedAlike bool
 	// doubted says that something besides those selectors may drift it.

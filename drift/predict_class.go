@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -17,7 +18,8 @@ const wholeSpec = "spec"
 // classEdit is how a NodeClass manifest differs from the class as it stands.
 type classEdit struct {
 	proposed snapshot.Object
-	edits    []snapshot.Change
+	// defaults are the seeming removals, left out of edits, of what the API server fills in.
+	edits, defaults []snapshot.Change
 	// hashed, unknown and selectors are edits by their effect, the last for each of the provider's checks.
 	hashed, unknown []Change
 	selectors       map[*provider.Check][]Change
@@ -47,7 +49,7 @@ func (p *predictor) compareClass(manifest *unstructured.Unstructured) classEdit 
 	edit.proposed.HashVersion = live.HashVersion
 	// A redacted dump has digests where the manifest has text.
 	live, edit.proposed = live.RevealFrom(edit.proposed, p.Providers), edit.proposed.RevealFrom(live, p.Providers)
-	edit.edits = p.withoutServerDefaults(p.diff(live, edit.proposed), edit.proposed)
+	edit.edits, edit.defaults = p.splitServerDefaults(p.diff(live, edit.proposed), edit.proposed)
 
 	edit.hashed = changesOf(after.className, BasisReconstructed, edit.edits, provider.EffectDrift)
 	edit.unknown = changesOf(after.className, BasisObserved, edit.edits, provider.EffectUnknown)
@@ -79,11 +81,15 @@ func (p *predictor) tallyClass(claim *v1.NodeClaim, now *causes, t *tally) {
 	hash := claim.Annotations[p.class.key]
 	switch {
 	case hash != "" && hash == p.class.hash && doubt == "", p.restoresSnapshot(claim, now):
+		t.classRestored = now.class
 		t.settle(now.class, false, ReasonNodeClass, slices.Concat(p.class.hashed, p.class.unknown)...)
 	case !p.class.hashChanged:
 		t.settle(now.class, differs || now.class && doubt != "", ReasonNodeClass)
 		if doubt != "" && p.movesClass() {
 			t.doubt(ReasonNodeClass)
+		} else if doubt != "" && t.lifted.Reason != "" {
+			t.may.note(ReasonNodeClass)
+			p.warn(p.className, "it could not be compared with some claims, so whether they recover is unknown: 'nodedrift status' says why")
 		}
 	case doubt != "" || p.class.key == "":
 		t.settle(now.class, now.class, ReasonNodeClass)
@@ -103,6 +109,14 @@ func (p *predictor) tallyCheck(claim *v1.NodeClaim, check *provider.Check, now *
 	drifted := slices.ContainsFunc(now.mismatches, func(m mismatch) bool { return m.check.Reason == check.Reason }) ||
 		now.marked != nil && names(check, now.marked.Reason)
 	edits := p.class.selectors[check]
+	if len(edits) == 0 && t.classRestored && len(under(p.class.edits, check.Selector)) > 0 {
+		// The field that chooses is hashed, so the hash has proved it back to what the claim was launched from.
+		t.settle(drifted, false, check.Reason)
+		if check.Resolved != "" {
+			t.may.note(check.Reason) // It may resolve to something else by now.
+		}
+		return
+	}
 	if len(edits) == 0 {
 		if p.movesClass() && (drifted || t.lifted.Reason != "") {
 			// It will be judged by what another class resolves to, perhaps the one that it was launched from.
@@ -112,6 +126,9 @@ func (p *predictor) tallyCheck(claim *v1.NodeClaim, check *provider.Check, now *
 			})
 		}
 		t.settle(drifted, drifted, check.Reason)
+		if t.lifted.Reason != "" {
+			p.tallyMasked(claim, check, drifted, t)
+		}
 		return
 	}
 	since, known := p.sinceLaunch(claim)
@@ -124,6 +141,22 @@ func (p *predictor) tallyCheck(claim *v1.NodeClaim, check *provider.Check, now *
 	t.settle(drifted, false, check.Reason, edits...)
 	if !check.Pinned(p.class.proposed.Spec) {
 		t.may.note(check.Reason, edits...) // The same selector may find something else by now.
+	}
+}
+
+// tallyMasked looks in the snapshot for drift that stays when another cause is lifted. Karpenter's
+// mark shows only its first reason.
+func (p *predictor) tallyMasked(claim *v1.NodeClaim, check *provider.Check, drifted bool, t *tally) {
+	l, _ := p.after.launchOf(claim)
+	if l == nil || !l.sameClassKind {
+		return
+	}
+	moved := p.after.resolutionOf(l, check).drifts()
+	if moved {
+		t.may.note(check.Reason)
+	}
+	if (drifted || moved) && editsASelector(under(l.classChanges, check.Selector)) {
+		t.editPersists = true
 	}
 }
 
@@ -150,6 +183,10 @@ func (p *predictor) restoresSnapshot(claim *v1.NodeClaim, now *causes) bool {
 	if !now.class || !p.class.hashChanged && len(p.class.unknown) == 0 {
 		return false
 	}
+	// After an upgrade a drifted claim has the new hash version and its old hash, and can never recover.
+	if l, _ := p.launchOf(claim); l == nil || l.NodeClass == nil || l.NodeClass.HashVersion != p.after.class.version {
+		return false
+	}
 	since, known := p.sinceLaunch(claim)
 	return known && !slices.ContainsFunc(since, func(c snapshot.Change) bool {
 		return c.Effect == provider.EffectDrift || c.Effect == provider.EffectUnknown
@@ -163,7 +200,9 @@ func (p *predictor) sinceLaunch(claim *v1.NodeClaim) (changes []snapshot.Change,
 	}
 	changes, known = p.class.sinceLaunch[l]
 	if !known {
-		changes = p.diff(*l.NodeClass, p.class.proposed)
+		changes = slices.DeleteFunc(p.diff(*l.NodeClass, p.class.proposed), func(c snapshot.Change) bool {
+			return slices.ContainsFunc(p.class.defaults, func(d snapshot.Change) bool { return reflect.DeepEqual(c, d) })
+		})
 		p.class.sinceLaunch[l] = changes
 	}
 	return changes, true

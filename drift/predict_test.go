@@ -21,7 +21,10 @@ func manifestOf(class *unstructured.Unstructured) *unstructured.Unstructured {
 	return manifest
 }
 
-const lastApplied = corev1.LastAppliedConfigAnnotation
+const (
+	lastApplied = corev1.LastAppliedConfigAnnotation
+	otherGroups = `[{"id": "sg-2"}]`
+)
 
 func managed(s *scene, fields string) {
 	s.NodeClass.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "tool", FieldsV1: &metav1.FieldsV1{Raw: []byte(fields)}}})
@@ -62,6 +65,23 @@ func TestPredictClassEdits(t *testing.T) {
 		{"a revert by snapshot", onAWS, captured(role), "", "", drift.WillRecover, "NodeClassDrift"},
 		{"a third version", onAWS, captured(role), "role", `"third"`, "", ""},
 		{"a revert that leaves another cause", onAWS, func(s *scene) { role(s); s.newImage() }, "", "", "", ""},
+		{"a revert after an upgrade that restamped the claim", onAWS, func(s *scene) {
+			version := func(v string) {
+				annotate(s.NodeClass, awsHash+"-version", v)
+				s.claim.Annotations[awsHash+"-version"] = v
+			}
+			version("v4")
+			captured(role)(s)
+			version("v5")
+			annotate(s.NodeClass, awsHash, "5")
+		}, "", "", "", ""},
+		{"a revert that leaves other security groups", onAWS, captured(func(s *scene) {
+			role(s)
+			s.editClass("securityGroupSelectorTerms", otherGroups)
+			set(s.NodeClass, "status", "securityGroups", otherGroups)
+		}), "securityGroupSelectorTerms", otherGroups, "", ""},
+		{"a revert that leaves another release", onAWS, captured(func(s *scene) { role(s); alias(s) }), "amiSelectorTerms", newAlias, "", ""},
+		{"a revert of a placement group", onAWS, func(s *scene) { s.editClass("placementGroupSelector", `{"id": "pg-1"}`) }, "", "", drift.WillRecover, "NodeClassDrift"},
 		{"a revert of a release", onAWS, captured(alias), "", "", drift.WillRecover, "AMIDrift"},
 		{"a revert of a release, no snapshot", onAWS, alias, "", "", "", ""},
 		{"a late snapshot that has the claim's image", onAWS, func(s *scene) { s.capture(false); alias(s) }, "", "", drift.WillRecover, "AMIDrift"},
@@ -95,6 +115,12 @@ func TestPredictClassEdits(t *testing.T) {
 			set(s.NodeClass, "spec", "tags", `{"example.com/team": "a"}`)
 			managed(s, `{"f:spec": {"f:tags": {".": {}, "f:example.com/team": {}}}}`)
 		}, "", "", drift.MayDrift, "NodeClassDrift"},
+		{"an unknown kind, a revert beside a default", onMetal, func(s *scene) {
+			set(s.NodeClass, "spec", "disk", "20")
+			managed(s, `{"f:spec": {"f:image": {}}}`)
+			s.capture(true)
+			s.editClass("image", `"b"`)
+		}, "", "", drift.WillRecover, "NodeClassDrift"},
 		{"an unknown kind, a field of unknown source", onMetal, func(s *scene) { set(s.NodeClass, "spec", "disk", "20") }, "", "", drift.MayDrift, "NodeClassDrift"},
 
 		{"Azure tags", onAzure, nil, "tags", `{"a": "b"}`, "", ""},
@@ -214,6 +240,20 @@ func TestARevertOfRequirementsNeedsProof(t *testing.T) {
 		g.Expect(isRevert(proof, "us-west-2a", "us-west-2d")).To(BeFalse(), "a third version")
 	}
 	g.Expect(isRevert(func(*scene) {}, "us-west-2a", "us-west-2c")).To(BeFalse(), "nothing shows what the pool required")
+	g.Expect(isRevert(func(s *scene) {
+		s.claim.Spec.Requirements = []v1.NodeSelectorRequirementWithMinValues{requirement(zone, "In", "us-west-2a")}
+		s.capture(true)
+	}, "us-west-2a")).To(BeFalse(), "the snapshot shows that a pod narrowed the claim's spec")
+}
+
+func TestNoRecoveryIsPromisedWhileTheClassIsInDoubt(t *testing.T) {
+	s := onAWS(t)
+	pool := s.NodePool.DeepCopy()
+	s.relabel()
+	s.NodeClass.SetGeneration(2)
+	NewWithT(t).Expect(drift.Predict(s.Input, drift.Proposal{NodePool: pool})).To(And(
+		HaveField("Outcomes", ConsistOf(HaveField("Effect", BeEmpty()))),
+		HaveField("Warnings", ConsistOf(HaveField("Message", ContainSubstring("whether they recover is unknown"))))))
 }
 
 func TestPredictUnderANewerPoolHash(t *testing.T) {

@@ -3,6 +3,7 @@ package drift
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/provider"
@@ -67,8 +68,14 @@ func (p *predictor) isRevert(e revertEvidence) bool {
 // requirement that is proposed for a key. No hash covers requirements, and that the claim meets the
 // proposed one would be true of many that the pool never had.
 func (p *predictor) launchedWithProposed(claim *v1.NodeClaim, key string) bool {
-	if l, _ := p.after.launchOf(claim); l != nil && !slices.ContainsFunc(l.poolChanges, func(c snapshot.Change) bool { return p.requirementKey(c) == key }) {
-		return true
+	if l, taken := p.after.launchOf(claim); l != nil {
+		if same := !slices.ContainsFunc(l.poolChanges, func(c snapshot.Change) bool { return p.requirementKey(c) == key }); same || taken.AtLaunch {
+			return same
+		}
+	}
+	// Karpenter itself narrows these two in a claim's spec.
+	if key == v1.CapacityTypeLabelKey || key == corev1.LabelInstanceTypeStable {
+		return false
 	}
 	own := ownRequirement(p.rules, claim, key)
 	return own != nil && slices.ContainsFunc(p.after.requirements, func(r provider.Requirement) bool { return r.Equal(own) })

@@ -13,29 +13,29 @@ import (
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
-// withoutServerDefaults drops the seeming removal of a field that we do not know and that nobody set:
+// splitServerDefaults sets apart the seeming removal of a field that we do not know and that nobody set:
 // the API server filled it in, and will again.
-func (p *predictor) withoutServerDefaults(edits []snapshot.Change, proposed snapshot.Object) []snapshot.Change {
+func (p *predictor) splitServerDefaults(all []snapshot.Change, proposed snapshot.Object) (edits, defaults []snapshot.Change) {
 	managers, reapplied := managersOf(p.after.NodeClass), p.isLastApplied(proposed)
 	tracked := slices.ContainsFunc(managers, func(m fieldSet) bool { return m.owns("spec") })
 	if reapplied {
 		// A client-side apply is credited with the defaults too, but its annotation says what it really set.
 		managers = slices.DeleteFunc(managers, func(m fieldSet) bool { return m.owns("metadata.annotations." + corev1.LastAppliedConfigAnnotation) })
 	} else if !tracked {
-		return edits
+		return all, nil
 	}
-	var defaults []string
-	edits = slices.DeleteFunc(edits, func(c snapshot.Change) bool {
+	var paths []string
+	for _, c := range all {
 		if c.Effect != provider.EffectUnknown || c.To != nil || slices.ContainsFunc(managers, func(m fieldSet) bool { return m.owns(c.Path) }) {
-			return false
+			edits = append(edits, c)
+		} else {
+			defaults, paths = append(defaults, c), append(paths, c.Path)
 		}
-		defaults = append(defaults, c.Path)
-		return true
-	})
-	if !tracked && len(defaults) > 0 {
-		p.warn(p.after.className, "fields that the last apply left out too were taken for defaults, and nodes may drift if something else set them: "+strings.Join(defaults, ", "))
 	}
-	return edits
+	if !tracked && len(paths) > 0 {
+		p.warn(p.after.className, "fields that the last apply left out too were taken for defaults, and nodes may drift if something else set them: "+strings.Join(paths, ", "))
+	}
+	return edits, defaults
 }
 
 func (p *predictor) isLastApplied(proposed snapshot.Object) bool {

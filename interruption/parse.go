@@ -121,7 +121,7 @@ func parseObject(m object, depth int) ([]Notice, error) {
 func isProse(text string) bool {
 	text = strings.TrimSpace(text)
 	_, isState := lifecycleState(text)
-	return text != "" && !isState && !strings.Contains(`{["`, text[:1])
+	return text != "" && !isState && !strings.ContainsAny(text[:1], `{["`)
 }
 
 // object is a JSON object whose fields are decoded only once its kind is known,

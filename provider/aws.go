@@ -23,7 +23,7 @@ func AWS() *Rules {
 		HashAnnotation:   "karpenter.k8s.aws/ec2nodeclass-hash",
 		Spec:             awsSpec(),
 		// In v3 the kubelet has a hash of its own, with the same effect. In v6 it is hashed as JSON text.
-		Versions:     map[string][]Field{"v3": nil, "v4": nil, "v5": nil, "v6": {{Name: "kubelet", Type: FreeForm, ZeroIsAbsent: true}}},
+		Versions:     map[string][]Field{"v3": nil, "v4": nil, "v5": nil, "v6": {{Name: "kubelet", Type: FreeForm, ZeroIsAbsent: true, hashedApart: true}}},
 		Family:       awsFamily,
 		FamilyField:  "amiFamily",
 		ImageTerms:   "amiSelectorTerms",
@@ -35,11 +35,11 @@ func AWS() *Rules {
 				Unseen: says("The objects show no other image for this node: Karpenter judges by the instance type, or has yet to look again."),
 			},
 			{
-				Reason: "SecurityGroupDrift", Selector: "securityGroupSelectorTerms", Resolved: "securityGroups",
+				Reason: "SecurityGroupDrift", Selector: "securityGroupSelectorTerms", Resolved: "securityGroups", Uses: UsesAll,
 				Unseen: awsExpects("securityGroups", "exactly the security groups", "The instance's own groups are not visible in Kubernetes."),
 			},
 			{
-				Reason: "SubnetDrift", Selector: "subnetSelectorTerms", Resolved: "subnets", Prove: awsSubnet,
+				Reason: "SubnetDrift", Selector: "subnetSelectorTerms", Resolved: "subnets", Uses: UsesOne, Prove: awsSubnet,
 				Unseen: awsExpects("subnets", "one of the subnets", "The instance's own subnet is not visible in Kubernetes."),
 			},
 			{

@@ -21,6 +21,8 @@ type Check struct {
 	Resolved string
 	// Ordered says that the order of the Resolved list matters.
 	Ordered bool
+	// Uses is set when no object shows which of the Resolved ids a node has. A snapshot can then stand in.
+	Uses Use
 	// NeedsNode says that Prove can say nothing without the claim's Node.
 	NeedsNode bool
 	// Prove prepares the test of many claims against one class. It is nil, or returns nil, when the
@@ -29,6 +31,16 @@ type Check struct {
 	// Unseen says, for drift that Karpenter reports and Prove does not, what can and cannot be seen.
 	Unseen func(class *unstructured.Unstructured, claim *v1.NodeClaim) string
 }
+
+// Use says how many of the resources that a class resolves to each node has.
+type Use int
+
+const (
+	// UsesAll means that any change of the set drifts every node.
+	UsesAll Use = iota + 1
+	// UsesOne means that the loss of one drifts the nodes that have it.
+	UsesOne
+)
 
 // Test reports whether the objects prove that a launched claim has drifted. node may be nil.
 type Test func(claim *v1.NodeClaim, node *corev1.Node) (Mismatch, bool)

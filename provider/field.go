@@ -51,7 +51,7 @@ type Field struct {
 	// Secret marks free text that may hold credentials.
 	Secret bool
 
-	// Default, Required, Enum, Pattern, Min and Max are the CRD's.
+	// Default, Required, Enum, Pattern, Min and Max are the CRD's. Default must encode as JSON.
 	Default  any
 	Required bool
 	Enum     []string
@@ -60,6 +60,8 @@ type Field struct {
 
 	// GoName and GoType enter the hash. GoName defaults to Name with a capital.
 	GoName, GoType string
+	// hashedApart marks a top-level FreeForm field whose JSON text is a term of its own in the hash.
+	hashedApart bool
 }
 
 // Member describes a member of an Object, a Map or a FreeForm value. A member that an Object does

@@ -24,7 +24,7 @@ func (r *Rules) Hash(spec map[string]any, hashVersion string) uint64 {
 		sum ^= hashText(r.Family(spec))
 	}
 	for _, f := range root.Fields {
-		if f.Type == FreeForm && root.inherit(f).Effect == EffectDrift {
+		if f.hashedApart {
 			sum ^= hashFreeForm(spec[f.Name])
 		}
 	}
@@ -47,7 +47,7 @@ func hashValue(f Field, value any) uint64 {
 		sum = hashText(f.GoType)
 		for _, member := range f.Fields {
 			member = f.inherit(member)
-			if value := member.Canonical(members[member.Name]); value != nil && member.Effect == EffectDrift && member.Type != FreeForm {
+			if value := member.Canonical(members[member.Name]); value != nil && member.Effect == EffectDrift && !member.hashedApart {
 				sum = hashWords(sum ^ hashWords(hashText(member.hashedName()), hashValue(member, value)))
 			}
 		}
@@ -71,6 +71,8 @@ func hashValue(f Field, value any) uint64 {
 			sum = hashWords(sum ^ hashWords(hashText("Duration"), hashWords(uint64(d))))
 		}
 		return sum
+	case FreeForm:
+		return hashFreeForm(value)
 	case Bool:
 		if value == true {
 			return hashBytes([]byte{1})

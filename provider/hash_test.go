@@ -35,3 +35,21 @@ func TestHashVectors(t *testing.T) {
 		NewWithT(t).Expect(tc.rules.Hash(spec, tc.version)).To(Equal(tc.want), "%s %s", tc.version, tc.spec)
 	}
 }
+
+func TestAnImportersFreeFormFieldsAreHashed(t *testing.T) {
+	rules := &provider.Rules{Spec: provider.Field{Fields: []provider.Field{
+		{Name: "limits"}, {Name: "requests"},
+		{Name: "kubelet", Type: provider.Object, Fields: []provider.Field{{Name: "config"}}},
+		{Name: "disks", Type: provider.List, Default: []int{100}},
+	}}}
+	hashes := map[uint64]bool{}
+	specs := []string{
+		`{}`, `{"disks": [50]}`,
+		`{"limits": {"cpu": 1}, "requests": {"cpu": 1}}`, `{"limits": {"cpu": 2}, "requests": {"cpu": 2}}`,
+		`{"kubelet": {"config": {"maxPods": 110}}}`, `{"kubelet": {"config": {"maxPods": 50}}}`,
+	}
+	for _, spec := range append(specs, `{"disks": [100]}`) {
+		hashes[rules.Hash(rules.SpecAt("").WithDefaults(parse(spec)).(map[string]any), "")] = true
+	}
+	NewWithT(t).Expect(hashes).To(HaveLen(len(specs)), "all differ, but for the default spelt out")
+}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -27,7 +27,7 @@ func (f Field) WithDefaults(value any) any {
 		}
 		for _, member := range f.Fields {
 			if out[member.Name] == nil && member.Default != nil {
-				out[member.Name] = member.WithDefaults(runtime.DeepCopyJSONValue(member.Default))
+				out[member.Name] = member.WithDefaults(asJSONValue(member.Default))
 			}
 		}
 		return out
@@ -39,6 +39,13 @@ func (f Field) WithDefaults(value any) any {
 		return out
 	}
 	return value
+}
+
+// asJSONValue lets a table give a default as any Go value, such as an int or a []string.
+func asJSONValue(value any) (out any) {
+	data, _ := json.Marshal(value) // One that does not encode is no default.
+	_ = json.Unmarshal(data, &out)
+	return out
 }
 
 // Validate reports what the API server would refuse in the shape of a JSON value that has its

@@ -54,6 +54,7 @@ func TestOrigins(t *testing.T) {
 	w.Expect(w.poolRow("gpu").Finished()).To(BeTrue())
 	w.class().SetGeneration(2)
 	w.Expect(w.poolRow("gpu").Finished()).To(BeFalse(), "an edit of the class that is not yet observed may be another cause")
+	w.Expect(w.poolRow("gpu").Origins).To(Equal(map[drift.Origin]int{drift.OriginUnknown: 1}), "policies count by these")
 }
 
 func TestCondition(t *testing.T) {

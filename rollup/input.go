@@ -16,7 +16,7 @@ import (
 	"github.com/nodedrift/nodedrift/provider"
 )
 
-// Input is a cluster's objects, each once, in any order. Use keyed fields.
+// Input is a cluster's objects, each once, in any order. No element may be nil. Use keyed fields.
 type Input struct {
 	NodePools   []*v1.NodePool
 	NodeClaims  []*v1.NodeClaim

@@ -59,7 +59,7 @@ type NodePool struct {
 
 	// DriftingSince is when Karpenter marked the claim that has been drifted longest.
 	DriftingSince time.Time `json:"driftingSince,omitzero"`
-	// Origins counts the drifted claims by origin.
+	// Origins counts the drifted claims by origin, all as Unknown while the class has an edit that is not observed.
 	Origins map[drift.Origin]int `json:"origins,omitempty"`
 	// Tolerance is the one in force: the pool's annotation, or else the option.
 	Tolerance Tolerance `json:"tolerance,omitempty"`

@@ -164,7 +164,7 @@ func (c *cluster) describeRollout(row *NodePool, r *rollout, claims []NodeClaim)
 		if health.Status == metav1.ConditionFalse {
 			row.say("New nodes of this pool fail to register: " + sentence(cmp.Or(health.Message, health.Reason)))
 		}
-		// Karpenter resets it at every edit of the pool, such as the opening of its budget.
+		// An edit, such as the opening of a budget, resets it to Unknown. That dates the first since a launch.
 		if health.LastTransitionTime.After(lastMove) {
 			lastMove = health.LastTransitionTime.Time
 		}

@@ -49,10 +49,11 @@ func (c *cluster) applyTolerance(row *NodePool, pool *v1.NodePool, class *unstru
 			row.Tolerance = "0"
 		}
 	}
-	counted, chosen := 0, c.Options.Origins
-	if class != nil && provider.ClassObservation(class) == provider.Pending {
-		chosen = nil // The edit may yet give claims that have already drifted another origin.
+	if row.Counts.Drifted > 0 && class != nil && provider.ClassObservation(class) == provider.Pending {
+		// The edit may yet give claims that have already drifted another origin. Policies count by these too.
+		row.Origins = map[drift.Origin]int{drift.OriginUnknown: row.Counts.Drifted}
 	}
+	counted, chosen := 0, c.Options.Origins
 	for origin, n := range row.Origins {
 		if len(chosen) == 0 || origin == drift.OriginUnknown || slices.Contains(chosen, origin) {
 			counted += n

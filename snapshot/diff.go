@@ -28,8 +28,10 @@ type Change struct {
 // compared by digest, so either side may be redacted. Changes are sorted by path.
 func Diff(from, to Object, opts Options) []Change {
 	f, secrets := to.field(opts.Providers), map[string]string{}
+	// The two may have been redacted under different rules.
+	texts := textsByDigest(from.Spec, to.Spec)
 	prepare := func(o Object) map[string]any {
-		return redactSpec(f, f.WithDefaults(o.Spec).(map[string]any), secrets)
+		return redactSpec(f, f.WithDefaults(reveal(o.Spec, texts)).(map[string]any), secrets)
 	}
 	before, after := prepare(from), prepare(to)
 	changes := diffValues(f, "spec", before, after)

@@ -13,6 +13,7 @@ import (
 var ErrMissing = errors.New("the snapshot is not in the input")
 
 // Index finds claims' snapshots, decoding each stored copy once. It is safe for concurrent use.
+// The zero Index has no ConfigMaps.
 type Index struct {
 	configMaps map[string]*corev1.ConfigMap
 
@@ -29,7 +30,7 @@ type decoded struct {
 
 // NewIndex indexes the ConfigMaps that claims may refer to.
 func NewIndex(configMaps []*corev1.ConfigMap) *Index {
-	index := &Index{configMaps: make(map[string]*corev1.ConfigMap, len(configMaps)), decoded: map[storedCopy]decoded{}}
+	index := &Index{configMaps: make(map[string]*corev1.ConfigMap, len(configMaps))}
 	for _, configMap := range configMaps {
 		index.configMaps[configMap.Namespace+"/"+configMap.Name] = configMap
 	}
@@ -49,6 +50,9 @@ func (x *Index) For(claim *v1.NodeClaim) (*Snapshot, Record, error) {
 	found, ok := x.decoded[key]
 	if !ok {
 		found.snapshot, found.err = x.decode(key, claim)
+		if x.decoded == nil {
+			x.decoded = map[storedCopy]decoded{}
+		}
 		x.decoded[key] = found
 	}
 	if s := found.snapshot; s != nil && (s.NodePool.contradicts(claim) || s.NodeClass.contradicts(claim)) {

@@ -20,27 +20,32 @@ var (
 	secretName = regexp.MustCompile(`(?i)(user|custom|vendor)[-_]?data|scripts?$|cloud[-_]?(init|config)|bootstrap|ignition|kube-?env|token|passw|secret|credential`)
 )
 
-// Redact returns a copy of a NodeClass whose secret fields hold digests, without the
-// last-applied-configuration annotation, which repeats them, and without managedFields.
-// Redacting twice changes nothing.
+// Redact returns a copy of a NodeClass whose secret fields hold digests. It lacks managedFields, and
+// any annotation that repeats the spec, as kubectl's last-applied-configuration does. Redacting twice
+// changes nothing.
 func Redact(class *unstructured.Unstructured, providers provider.Set) *unstructured.Unstructured {
 	out := &unstructured.Unstructured{Object: clone(class.Object).(map[string]any)}
 	unstructured.RemoveNestedField(out.Object, "metadata", "managedFields")
-	unstructured.RemoveNestedField(out.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	for key, value := range class.GetAnnotations() {
+		if key == corev1.LastAppliedConfigAnnotation || strings.Contains(value, `"spec"`) {
+			unstructured.RemoveNestedField(out.Object, "metadata", "annotations", key)
+		}
+	}
 	if o := ClassObject(class, providers); o.Spec != nil {
 		out.Object["spec"] = redactSpec(o.field(providers), o.Spec, map[string]string{})
 	}
 	return out
 }
 
-// Revealed returns the snapshot with its secrets back in the specs, as far as it has them.
-func (s *Snapshot) Revealed() *Snapshot {
-	out := &Snapshot{NodePool: s.NodePool}
-	if s.NodeClass != nil {
-		out.NodeClass = new(*s.NodeClass)
-		out.NodeClass.Spec, _ = reveal(s.NodeClass.Spec, s.Secrets).(map[string]any)
+// RevealedClass returns a copy of the class with its secrets back in the spec, as far as the snapshot
+// has them. It returns nil if there is no class.
+func (s *Snapshot) RevealedClass() *Object {
+	if s.NodeClass == nil {
+		return nil
 	}
-	return out
+	class := *s.NodeClass
+	class.Spec, _ = reveal(class.Spec, s.Secrets).(map[string]any)
+	return &class
 }
 
 // Redacted returns the snapshot without its secrets. It has the same digest.
@@ -68,6 +73,20 @@ func redactSpec(f provider.Field, spec map[string]any, secrets map[string]string
 		secrets[digestText(text)] = text
 		return digestText(text)
 	}).(map[string]any)
+}
+
+// textsByDigest indexes every string in the specs.
+func textsByDigest(specs ...map[string]any) map[string]string {
+	texts := map[string]string{}
+	for _, spec := range specs {
+		mapLeaves(provider.Field{}, spec, func(_ provider.Field, leaf any) any {
+			if text, ok := leaf.(string); ok {
+				texts[digestText(text)] = text
+			}
+			return nil
+		})
+	}
+	return texts
 }
 
 func digestText(text string) string {

@@ -16,7 +16,7 @@ import (
 	"github.com/nodedrift/nodedrift/provider"
 )
 
-// Snapshot is a NodePool and its NodeClass at one moment. The specs are always redacted.
+// Snapshot is a NodePool and its NodeClass at one moment. The class's spec is always redacted.
 type Snapshot struct {
 	NodePool Object `json:"nodePool"`
 	// NodeClass is nil when the class was not at hand.
@@ -66,6 +66,9 @@ func Capture(pool *v1.NodePool, class *unstructured.Unstructured, opts Options) 
 	}
 	if class == nil {
 		return s, nil
+	}
+	if class.GetAPIVersion() == "" || class.GetKind() == "" {
+		return nil, fmt.Errorf("the NodeClass %s has no apiVersion or kind, which choose its provider's rules: set them", class.GetName())
 	}
 	if provider.ClassObservation(class) == provider.Pending {
 		return nil, fmt.Errorf("%s %s: %w", class.GetKind(), class.GetName(), ErrNotObserved)

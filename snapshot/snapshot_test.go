@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
@@ -80,11 +81,11 @@ func TestNoDefaultOutputHoldsUserData(t *testing.T) {
 	sensitive := captured(t, snapshot.Options{Sensitive: true})
 	for name, output := range map[string]any{
 		"encoding": string(must(s.Encode())), "ConfigMap": configMap, "log": string(line), "annotation": fromAnnotations,
-		"diff": changes, "class": snapshot.Redact(class, nil), "revealed without secrets": s.Revealed(), "redacted": sensitive.Redacted(),
+		"diff": changes, "class": snapshot.Redact(class, nil), "revealed without secrets": s.RevealedClass(), "redacted": sensitive.Redacted(),
 	} {
 		g.Expect(string(must(json.Marshal(output)))).To(And(Not(ContainSubstring(secret)), ContainSubstring("redacted:sha256:")), name)
 	}
-	g.Expect(sensitive.Revealed().NodeClass.Spec).To(Equal(class.Object["spec"]))
+	g.Expect(sensitive.RevealedClass().Spec).To(Equal(class.Object["spec"]))
 	g.Expect(snapshot.Diff(*s.NodeClass, edited, snapshot.Options{Sensitive: true})).To(ConsistOf(HaveField("To", "another "+secret)))
 	g.Expect(snapshot.Diff(*s.NodeClass, snapshot.ClassObject(class, nil), snapshot.Options{})).To(BeEmpty())
 }
@@ -116,4 +117,25 @@ func TestMisindentedUserDataStaysHidden(t *testing.T) {
 		changes := snapshot.Diff(class(`{}`), class(spec), snapshot.Options{})
 		NewWithT(t).Expect(fmt.Sprint(changes)).To(And(ContainSubstring("redacted:"), Not(ContainSubstring("hunter2"))))
 	}
+}
+
+func TestRedactDropsOtherToolsCopiesOfTheSpec(t *testing.T) {
+	_, class, _ := sample(t)
+	class.SetAnnotations(map[string]string{"kapp.k14s.io/original": `{"spec":{"userData":"` + secret + `"}}`, "team": "a"})
+	NewWithT(t).Expect(snapshot.Redact(class, nil).GetAnnotations()).To(Equal(map[string]string{"team": "a"}))
+}
+
+func TestCaptureNeedsTheKindOfTheClass(t *testing.T) {
+	pool, class, _ := sample(t)
+	class.SetKind("")
+	NewWithT(t).Expect(snapshot.Capture(pool, class, snapshot.Options{})).Error().To(MatchError(ContainSubstring("no apiVersion or kind")))
+}
+
+func TestDiffAcrossRulesOfRedaction(t *testing.T) {
+	g := NewWithT(t)
+	class := &unstructured.Unstructured{Object: parse[map[string]any](`{"apiVersion": "example.com/v1", "kind": "Metal", "spec": {"args": "console=ttyS0"}}`)}
+	stored := snapshot.ClassObject(snapshot.Redact(class, nil), nil)
+	g.Expect(stored.Spec).To(HaveKeyWithValue("args", HavePrefix("redacted:")))
+	own := provider.Set{{NodeClass: class.GroupVersionKind().GroupKind(), Spec: provider.Field{Fields: []provider.Field{{Name: "args", Type: provider.String}}}}}
+	g.Expect(snapshot.Diff(stored, snapshot.ClassObject(class, own), snapshot.Options{Providers: own})).To(BeEmpty())
 }

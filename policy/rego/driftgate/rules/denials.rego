@@ -71,14 +71,14 @@ denials contains _denial("drift-on-drift", name, text) if {
 	not planned.revert
 	_new_drift(planned) > 0
 	text := sprintf(
-		"NodePool %s is still drifting: %s. This change will or may drift %s. Wait for the rollout, or revert it.",
-		[name, progress, _nodes(_new_drift(planned))],
+		"NodePool %s is still drifting: %s. This change will or may drift %s. %s",
+		[name, progress, _nodes(_new_drift(planned)), _way_out(planned)],
 	)
 }
 
 # METADATA
 # title: blast-radius
-# description: A change replaces or deletes too many nodes. Reverts do not count. Off by default.
+# description: A change replaces or deletes too many nodes. What a revert drifts does not count. Off by default.
 # custom:
 #   parameters: [maxReplacedNodes, maxReplacedPercent]
 denials contains {"rule": "blast-radius", "msg": _with_override(text)} if {
@@ -91,10 +91,17 @@ denials contains {"rule": "blast-radius", "msg": _with_override(text)} if {
 
 _replaced[name] := n if {
 	some name, planned in scope.touched
-	not planned.revert
-	n := _new_drift(planned) + planned.counts.willBeDeleted
+	n := _unreverted_drift(planned) + planned.counts.willBeDeleted
 	n > 0
 }
+
+_unreverted_drift(planned) := 0 if {
+	planned.revert
+} else := _new_drift(planned)
+
+_way_out(planned) := "It recovers others, but no hash or snapshot proves it a revert." if {
+	planned.counts.willRecover > 0
+} else := "Wait for the rollout, or revert it."
 
 _fleet := sum([pool.counts.total | some pool in scope.live])
 

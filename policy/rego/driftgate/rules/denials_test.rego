@@ -73,9 +73,16 @@ test_blast_radius[name] if {
 		"over the share": [[edit], {"maxReplacedPercent": 19.9}, ["blast-radius"]],
 		"over both": [[edit], {"maxReplacedNodes": 0, "maxReplacedPercent": 0}, ["blast-radius"]],
 		"revert": [[revert], {"maxReplacedNodes": 0}, []],
+		"revert that deletes": [[f.update({"willBeDeleted": 1}, {"revert": true})], {"maxReplacedNodes": 0}, ["blast-radius"]],
 		"revert and more": [[revert, prune], {"maxReplacedNodes": 0}, ["blast-radius"]],
 	}
 	f.denied(f.with_plan(pools, planned), params) == want
+}
+
+test_an_unproved_revert_is_not_told_to_revert if {
+	doc := f.with_plan([f.drifting(1, {})], [f.update({"willDrift": 1, "willRecover": 1}, {})])
+	some denial in data.main.deny with input as doc
+	contains(denial.msg, "no hash or snapshot proves it a revert")
 }
 
 test_denials_name_the_override if {

@@ -1,0 +1,62 @@
+package drift
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
+)
+
+// resolution is the ids that a class resolved to for one check, in a snapshot and now. Both are sorted.
+type resolution struct {
+	check       *provider.Check
+	then, today []string
+}
+
+// resolutionOf is empty without a snapshot.
+func (e *evaluator) resolutionOf(l *launch, check *provider.Check) resolution {
+	if l == nil || !l.sameClassKind {
+		return resolution{check: check}
+	}
+	status, _ := e.NodeClass.Object["status"].(map[string]any)
+	return resolution{check, ids(l.NodeClass.Resolved[check.Resolved]), ids(status[check.Resolved])}
+}
+
+// drifts reports whether the difference drifts the node, or may. Karpenter draws nothing from an empty list.
+func (r resolution) drifts() bool {
+	switch {
+	case len(r.then) == 0 || len(r.today) == 0:
+		return false
+	case r.check.Uses == provider.UsesAll:
+		return !slices.Equal(r.then, r.today)
+	}
+	return r.check.Uses == provider.UsesOne && slices.ContainsFunc(r.then, func(id string) bool { return !slices.Contains(r.today, id) })
+}
+
+func (r resolution) changes(class string) []Change {
+	if slices.Equal(r.then, r.today) {
+		return nil
+	}
+	return []Change{{
+		Object: class, Path: "status." + r.check.Resolved, Basis: BasisSnapshot,
+		From: orAbsent(strings.Join(r.then, ", ")), To: orAbsent(strings.Join(r.today, ", ")),
+	}}
+}
+
+func ids(list any) []string {
+	elements, _ := list.([]any)
+	var out []string
+	for _, element := range elements {
+		members, _ := element.(map[string]any)
+		if id, ok := members["id"].(string); ok {
+			out = append(out, id)
+		}
+	}
+	slices.Sort(out)
+	return out
+}
+
+func editsASelector(changes []snapshot.Change) bool {
+	return slices.ContainsFunc(changes, func(c snapshot.Change) bool { return c.Effect == provider.EffectSelector })
+}
