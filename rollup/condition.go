@@ -23,23 +23,30 @@ const (
 
 // Progress remembers when a pool's rollout last moved. Store it to outlive a restart.
 type Progress struct {
-	Generation          int64     `json:"generation"`
-	NodeClassGeneration int64     `json:"nodeClassGeneration"`
-	Drifted             int       `json:"drifted"`
-	Since               time.Time `json:"since,omitzero"`
+	Generation          int64 `json:"generation"`
+	NodeClassGeneration int64 `json:"nodeClassGeneration"`
+	Drifted             int   `json:"drifted"`
+	// Moving is the most that the clock has seen of drifted claims without a blocker plus those being replaced.
+	Moving int       `json:"moving,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
 }
 
 // Track brings a pool's Progress up to date. The clock starts when the pool should be moving, and
-// restarts whenever a drifted node goes or the pool or its class is edited.
+// restarts whenever a drifted node goes, the pool or its class is edited, or more nodes are free to
+// move than before. A blocker that comes and goes restarts it only once.
 func (p *NodePool) Track(previous Progress, now time.Time) Progress {
 	next := Progress{Generation: p.Generation, NodeClassGeneration: p.NodeClassGeneration, Drifted: p.Counts.Drifted}
 	if p.Phase != Progressing && p.Phase != Blocked || p.WithinTolerance {
 		return next
 	}
-	next.Since = previous.Since
-	if next.Since.IsZero() || next.Drifted < previous.Drifted ||
+	moving := p.Counts.Drifted - p.Counts.Blocked + p.Counts.Replacing
+	// A stored clock may be that of a rollout which ended unseen. Karpenter marks within a minute.
+	earlierRollout := p.DriftingSince.Sub(previous.Since) > time.Minute
+	if previous.Since.IsZero() || earlierRollout || next.Drifted < previous.Drifted || moving > previous.Moving ||
 		next.Generation != previous.Generation || next.NodeClassGeneration != previous.NodeClassGeneration {
-		next.Since = now.UTC().Truncate(time.Second)
+		next.Moving, next.Since = moving, now.UTC().Truncate(time.Second)
+	} else {
+		next.Moving, next.Since = previous.Moving, previous.Since
 	}
 	return next
 }

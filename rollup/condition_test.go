@@ -97,12 +97,14 @@ func TestTrack(t *testing.T) {
 		change func(*world)
 		want   time.Duration // how long the clock has run a minute later, or -1 if it has stopped
 	}{
-		"nothing moves":       {func(*world) {}, time.Minute},
-		"a drifted node goes": {func(w *world) { w.keepClaims(func(c *v1.NodeClaim) bool { return c.Name != web1 }) }, 0},
-		"the pool is edited":  {func(w *world) { w.pool("web").Generation++ }, 0},
-		"the class is edited": {func(w *world) { w.class().SetGeneration(9) }, 0},
-		"it is paused":        {func(w *world) { w.budgets(v1.Budget{Nodes: "0"}) }, -1},
-		"it is tolerated":     {func(w *world) { w.Options.Tolerance = "4" }, -1},
+		"nothing moves":        {func(*world) {}, time.Minute},
+		"a drifted node goes":  {func(w *world) { w.keepClaims(func(c *v1.NodeClaim) bool { return c.Name != web1 }) }, 0},
+		"the pool is edited":   {func(w *world) { w.pool("web").Generation++ }, 0},
+		"the class is edited":  {func(w *world) { w.class().SetGeneration(9) }, 0},
+		"a replacement begins": {func(w *world) { w.deleting(web1, 0) }, 0},
+		"a blocker appears":    {func(w *world) { w.node(web1).Annotations[v1.DoNotDisruptAnnotationKey] = "true" }, time.Minute},
+		"it is paused":         {func(w *world) { w.budgets(v1.Budget{Nodes: "0"}) }, -1},
+		"it is tolerated":      {func(w *world) { w.Options.Tolerance = "4" }, -1},
 	} {
 		w := rolling(t)
 		before := w.poolRow("web").Track(rollup.Progress{}, w.Now)
@@ -114,6 +116,25 @@ func TestTrack(t *testing.T) {
 		}
 		w.Expect(w.poolRow("web").Track(before, w.Now).Since).To(Equal(want), name)
 	}
+}
+
+func TestTheStallClockForgivesOnce(t *testing.T) {
+	w := rolling(t)
+	var progress rollup.Progress
+	clockAfterAnHour := func(pinned string) time.Duration {
+		w.Now, w.node(web1).Annotations[v1.DoNotDisruptAnnotationKey] = w.Now.Add(time.Hour), pinned
+		progress = w.poolRow("web").Track(progress, w.Now)
+		return w.Now.Sub(progress.Since)
+	}
+	w.Expect(clockAfterAnHour("true")).To(BeZero())
+	w.Expect(clockAfterAnHour("false")).To(BeZero(), "the blocker is lifted")
+	w.Expect(clockAfterAnHour("true")).To(Equal(time.Hour))
+	w.Expect(clockAfterAnHour("false")).To(Equal(2*time.Hour), "it only comes and goes")
+
+	for _, claim := range []string{web1, web2, web3, web4} {
+		w.mark(claim, v1.ConditionTypeDrifted, "AMIDrift", 0)
+	}
+	w.Expect(clockAfterAnHour("false")).To(BeZero(), "all this drift is newer than the clock")
 }
 
 func TestClassCondition(t *testing.T) {

@@ -83,6 +83,8 @@ func TestSituations(t *testing.T) {
 			loop := w.expectPool("web", "True", rollup.Looping).Loop
 			w.Expect(loop.Inferred).To(BeTrue())
 			w.Expect(loop.Message).To(And(ContainSubstring("1.31.1"), ContainSubstring("1.31.2")))
+			w.Options.SettlingUntil = map[string]time.Time{"AKSNodeClass/" + w.class().GetName(): w.Now.Add(time.Second)}
+			w.expectPool("web", "True", rollup.Paused) // The class has just changed, perhaps to end it.
 		},
 		"a zone is excluded while the budget is zero": func(w *world) {
 			hash := w.pool("web").Hash()

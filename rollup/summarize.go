@@ -37,13 +37,17 @@ func Summarize(in Input) (*Report, error) {
 		start := len(report.NodeClaims)
 		report.NodeClaims = report.NodeClaims[:start+len(c.claims[name])]
 		row := c.summarizePool(name, report.NodeClaims[start:])
-		// The claims of a deleted pool are only waiting to go.
-		if c.pools[name] != nil || name != "" && slices.ContainsFunc(c.claims[name], isLive) {
+		if c.hasRow(name) {
 			report.NodePools = append(report.NodePools, row)
 		}
 	}
 	report.Warnings = c.sortedWarnings()
 	return report, nil
+}
+
+// hasRow is false for a deleted pool, whose claims are only waiting to go.
+func (c *cluster) hasRow(name string) bool {
+	return c.pools[name] != nil || name != "" && slices.ContainsFunc(c.claims[name], isLive)
 }
 
 func isLive(claim *v1.NodeClaim) bool { return claim.DeletionTimestamp == nil }
@@ -57,7 +61,7 @@ func (c *cluster) poolNames() ([]string, error) {
 		return names, nil
 	}
 	for _, name := range c.Options.Only {
-		if name == "" || !slices.Contains(names, name) {
+		if !c.hasRow(name) {
 			return nil, fmt.Errorf("there is no NodePool %q; there are: %s", name, someOf(slices.Sorted(maps.Keys(c.pools))))
 		}
 	}
@@ -73,6 +77,9 @@ func (c *cluster) summarizePool(name string, rows []NodeClaim) NodePool {
 	pool := c.pools[name]
 	r := c.newRollout(name, pool)
 	row := NodePool{Name: name, Loop: result.Loop}
+	if row.Loop != nil && row.Loop.Inferred && c.Options.SettlingUntil[className(classReference(pool))].After(c.Now) {
+		row.Loop = nil // The change of the class may be the fix.
+	}
 	var holds blockerGroups
 	for i := range r.members {
 		m := &r.members[i]

@@ -223,7 +223,14 @@ func TestUnreadKindsLeaveVerdictsAndWarn(t *testing.T) {
 
 func TestRefusedInput(t *testing.T) {
 	for want, spoil := range map[string]func(*world){
-		"no NodePool":          func(w *world) { w.NodePools = nil },
+		"no NodePool": func(w *world) { w.NodePools = nil },
+		`no NodePool "ml"`: func(w *world) {
+			w.dropPool("ml")
+			for _, claim := range w.NodeClaims {
+				w.deleting(claim.Name, 0)
+			}
+			w.Options.Only = []string{"ml"}
+		},
 		"set Now":              func(w *world) { w.Now = time.Time{} },
 		`no NodePool "wbe"`:    func(w *world) { w.Options.Only = []string{"wbe"} },
 		`tolerance "101%"`:     func(w *world) { w.Options.Tolerance = "101%" },

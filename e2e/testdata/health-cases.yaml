@@ -67,6 +67,14 @@ cases:
         - {type: Drifted, status: "Unknown", reason: Unknown, observedGeneration: 2, message: "hash versions differ"}
     argocd: {status: Progressing, message: "Unknown: hash versions differ"}
     flux: InProgress
+  - name: the class is still being resolved
+    status:
+      conditions:
+        - {type: NodeClassReady, status: "False", reason: NodeClassReadinessUnknown, observedGeneration: 2, message: "Node Class Readiness Unknown"}
+        - {type: Ready, status: "False", reason: UnhealthyDependents, observedGeneration: 2, message: "NodeClassReady=False"}
+        - {type: Drifted, status: "False", reason: UpToDate, observedGeneration: 2, message: "0 of 0 drifted"}
+    argocd: {status: Progressing, message: "Waiting for Karpenter to resolve the pool's class"}
+    flux: InProgress
   - name: paused
     status:
       conditions:

@@ -14,10 +14,11 @@ metadata:
     app.kubernetes.io/part-of: argocd
 data:
   resource.customizations.health.karpenter.sh_NodePool: &health |
-    local ready, drifted
+    local ready, drifted, resolving
     for _, condition in ipairs(obj.status and obj.status.conditions or {}) do
       if condition.type == "Ready" then ready = condition end
       if condition.type == "Drifted" then drifted = condition end
+      if condition.reason == "NodeClassReadinessUnknown" then resolving = true end
     end
 
     local function health(status, summary, condition)
@@ -35,6 +36,11 @@ data:
     -- Old versions of Karpenter do not say which generation Ready is about.
     if ready and ready.observedGeneration and ready.observedGeneration ~= generation then
       return health("Progressing", "Waiting for Karpenter to observe generation " .. tostring(generation))
+    end
+
+    -- Karpenter calls a pool not ready while a class that was applied with it is still being resolved.
+    if resolving then
+      return health("Progressing", "Waiting for Karpenter to resolve the pool's class")
     end
 
     local rollout = drifted and drifted.status == "True" and drifted.reason

@@ -25,10 +25,12 @@ spec:
       kind: NodePool
       # Stale conditions come first, so that the commit that carries a fix does not fail on the old state.
       # Old versions of Karpenter do not say which generation Ready is about.
+      # It calls a pool not ready while a class that was applied with it is still being resolved.
       inProgress: &inProgress >-
         has(metadata.deletionTimestamp) ||
         status.?conditions.orValue([]).exists(c,
           (c.type == 'Drifted' && c.?observedGeneration.orValue(0) != metadata.generation) ||
+          c.?reason.orValue('') == 'NodeClassReadinessUnknown' ||
           (c.type == 'Ready' && has(c.observedGeneration) && c.observedGeneration != metadata.generation))
       failed: &failed >-
         status.?conditions.orValue([]).exists(c,

@@ -27,6 +27,8 @@ type waiter struct {
 	classes map[string]rollup.ClassState
 	lines   map[string]string // the last progress line of each pool
 	last    *rollup.Report
+	// relisted says that the next state comes from a list that was asked for, not from the watch.
+	relisted bool
 }
 
 func (a *app) waitCommand() *cobra.Command {
@@ -99,9 +101,14 @@ func (w *waiter) visit(state live.State) error {
 	if err != nil {
 		return err
 	}
+	// Settling ends by the clock alone, and a connection that has died silently looks just as quiet.
+	finished := !slices.ContainsFunc(report.NodePools, func(p rollup.NodePool) bool { return !p.Finished() })
+	if w.relisted = !w.relisted && finished && w.last != nil && len(w.pools(settling)) > 0; w.relisted {
+		return live.ErrListAgain
+	}
 	w.last = report
 	w.warnOnce(report.Warnings)
-	if len(w.pools(unfinished)) == 0 || len(w.pools(looping)) > 0 || w.timeout == 0 {
+	if finished || len(w.pools(looping)) > 0 || w.timeout == 0 {
 		return errDecided
 	}
 	if _, isTerminal := terminalRows(w.stderr); isTerminal {
@@ -118,6 +125,7 @@ func (w *waiter) visit(state live.State) error {
 }
 
 func unfinished(p *rollup.NodePool) bool { return !p.Finished() }
+func settling(p *rollup.NodePool) bool   { return !p.SettlingUntil.IsZero() }
 func looping(p *rollup.NodePool) bool    { return p.Phase == rollup.Looping }
 
 func (w *waiter) pools(match func(*rollup.NodePool) bool) []string {

@@ -132,6 +132,8 @@ func (s *classStores) view(ref v1.NodeClassReference, now time.Time) classView {
 		view.watchingSince, err = k.store.watching()
 	}
 	switch {
+	case k.store != nil && k.store.justBroke(now):
+		return classView{}
 	case meta.IsNoMatchError(err), apierrors.IsForbidden(err), apierrors.IsNotFound(err):
 		return classView{known: true, unreadable: err}
 	case err != nil:

@@ -91,7 +91,7 @@ func TestRollupVersion1(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	const sample = `{"version":1,"total":4,"current":1,"drifted":3,"unknown":0,"ready":4,"replacing":1,"blocked":2,"blockedByPDB":2,"interrupted":0,` +
-		`"progress":{"generation":4,"nodeClassGeneration":1,"drifted":3,"since":"2026-01-01T00:00:30Z"}}`
+		`"progress":{"generation":4,"nodeClassGeneration":1,"drifted":3,"moving":2,"since":"2026-01-01T00:00:30Z"}}`
 	pool := &unstructured.Unstructured{}
 	pool.SetAnnotations(map[string]string{"nodedrift.io/rollup": sample})
 	stored, _ := readRollup(pool)

@@ -44,6 +44,8 @@ type store[T client.Object] struct {
 	// failure is nil while changes arrive as they happen, which they have done since watchingSince.
 	failure       error
 	watchingSince time.Time
+	// brokenAt is when a watch that had worked last failed.
+	brokenAt time.Time
 }
 
 func newStore[T client.Object](api client.WithWatch, k kind[T]) *store[T] {
@@ -116,6 +118,8 @@ func (s *store[T]) note(err error) {
 	defer s.mutex.Unlock()
 	if s.failure != nil && err == nil {
 		s.watchingSince = time.Now()
+	} else if s.failure == nil && err != nil {
+		s.brokenAt = time.Now()
 	}
 	s.failure = err
 }
@@ -129,6 +133,14 @@ func (s *store[T]) watching() (time.Time, error) {
 		return time.Time{}, errors.New("not read yet")
 	}
 	return s.watchingSince, s.failure
+}
+
+// justBroke reports a failure that may be only that of a server which is starting, and refuses
+// everything for a moment. The informer tries again within half that time.
+func (s *store[T]) justBroke(now time.Time) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.failure != nil && now.Sub(s.brokenAt) < 2*time.Minute
 }
 
 func (s *store[T]) checkAccess(ctx context.Context) error {

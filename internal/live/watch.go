@@ -31,6 +31,9 @@ type final struct{ error }
 // errNewKinds means that the objects now refer to something that is not being watched.
 var errNewKinds = errors.New("there are new kinds to watch")
 
+// ErrListAgain is for Visit to return, to be called next with a fresh list.
+var ErrListAgain = errors.New("list again")
+
 // Watch lists the cluster and follows it until the context ends or Visit fails. It fails at once
 // if the first list does. After that it lists again whenever a watch cannot be resumed.
 func (c *Client) Watch(ctx context.Context, w Watcher) error {
@@ -56,6 +59,8 @@ func (c *Client) Watch(ctx context.Context, w Watcher) error {
 		}
 		var stop final
 		switch {
+		case errors.As(err, &stop) && errors.Is(stop.error, ErrListAgain):
+			continue
 		case errors.As(err, &stop):
 			return stop.error
 		case ctx.Err() != nil && connected:

@@ -78,6 +78,20 @@ func TestWatchListsAgain(t *testing.T) {
 	}
 }
 
+func TestVisitCanAskForAFreshList(t *testing.T) {
+	t.Parallel()
+	g, s := NewWithT(t), newServer(t)
+	// The watch stays silent about the change.
+	s.on(claimsPath, reply(claims("", "old")), reply(claims("", "new")))
+	var seen []string
+	err := s.client.Watch(t.Context(), live.Watcher{Visit: func(state live.State) error {
+		seen = append(seen, claimNames(state)...)
+		return []error{nil, live.ErrListAgain, errDone}[len(seen)-1]
+	}})
+	g.Expect(err).To(MatchError(errDone))
+	g.Expect(seen).To(Equal([]string{"old", "old", "new"}))
+}
+
 func TestWatchDoesNotLoseAKindToARestart(t *testing.T) {
 	t.Parallel()
 	g, s := NewWithT(t), newServer(t)

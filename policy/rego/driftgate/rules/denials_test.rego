@@ -65,6 +65,7 @@ test_blast_radius[name] if {
 	edit := f.update({"willDrift": 2, "mayDrift": 2}, {})
 	prune := f.update({"willBeDeleted": 1}, {"name": "batch", "action": "Delete"})
 	revert := f.update({"willDrift": 19}, {"revert": true})
+	shrink := f.update({"willBeDeleted": 1}, {"revert": true})
 	some name, [planned, params, want] in {
 		"off by default": [[f.update({"willDrift": 19}, {})], {}, []],
 		"at the count": [[edit], {"maxReplacedNodes": 4}, []],
@@ -73,7 +74,7 @@ test_blast_radius[name] if {
 		"over the share": [[edit], {"maxReplacedPercent": 19.9}, ["blast-radius"]],
 		"over both": [[edit], {"maxReplacedNodes": 0, "maxReplacedPercent": 0}, ["blast-radius"]],
 		"revert": [[revert], {"maxReplacedNodes": 0}, []],
-		"revert that deletes": [[f.update({"willBeDeleted": 1}, {"revert": true})], {"maxReplacedNodes": 0}, ["blast-radius"]],
+		"revert that deletes": [[shrink], {"maxReplacedNodes": 0}, ["blast-radius"]],
 		"revert and more": [[revert, prune], {"maxReplacedNodes": 0}, ["blast-radius"]],
 	}
 	f.denied(f.with_plan(pools, planned), params) == want
