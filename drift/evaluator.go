@@ -105,10 +105,7 @@ func (e *evaluator) hasUnknownTemplateFields() bool {
 	if e.RawNodePool == nil {
 		return false
 	}
-	typed := snapshot.PoolObject(e.NodePool)
-	raw := typed
-	raw.Spec, _ = e.RawNodePool.Object["spec"].(map[string]any)
-	return slices.ContainsFunc(snapshot.Diff(typed, raw, snapshot.Options{}), func(c snapshot.Change) bool {
+	return slices.ContainsFunc(snapshot.Diff(e.currentPool(), withRawSpec(e.NodePool, e.RawNodePool), snapshot.Options{}), func(c snapshot.Change) bool {
 		return c.Effect == provider.EffectUnknown && strings.HasPrefix(c.Path, "spec.template.")
 	})
 }

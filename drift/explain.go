@@ -169,7 +169,7 @@ func (x *explanation) masked(c *causes) {
 	for i := range x.rules.Checks {
 		check := &x.rules.Checks[i]
 		told := names(check, x.verdict.Reason) || slices.ContainsFunc(c.mismatches, func(m mismatch) bool { return m.check == check })
-		if r := x.resolutionOf(x.launch, check); !told && r.drifts() {
+		if r := x.launch.resolution(check); !told && r.drifts() {
 			changes := r.changes(x.className)
 			if check.Uses == provider.UsesOne {
 				changes[0].Message = "this drifts the node only if it has one of those that are gone"
@@ -216,7 +216,7 @@ func (x *explanation) unseen(doubt string) {
 		x.add(OriginCloud)
 		x.say("The cloud no longer offers this instance type in this zone and capacity type. Its catalogue is not visible in Kubernetes.")
 	case check != nil && x.NodeClass != nil:
-		x.resolved(check, x.resolutionOf(x.launch, check).changes(x.className)...)
+		x.resolved(check, x.launch.resolution(check).changes(x.className)...)
 		if check.Unseen != nil {
 			x.say(check.Unseen(x.NodeClass, x.claim))
 		}

@@ -25,7 +25,8 @@ type launch struct {
 	// NodeClass has its secrets back, if the snapshot holds them. It is nil if the snapshot has no class.
 	NodeClass                 *snapshot.Object
 	poolChanges, classChanges []snapshot.Change
-	// sameClassKind says that classChanges could be computed.
+	resolutions               map[*provider.Check]resolution
+	// sameClassKind says that classChanges and resolutions could be computed.
 	sameClassKind bool
 }
 
@@ -42,7 +43,8 @@ func (e *evaluator) launchOf(claim *v1.NodeClaim) (*launch, snapshot.Taken) {
 	if l == nil {
 		l = &launch{NodeClass: s.RevealedClass(), poolChanges: e.diff(s.NodePool, e.currentPool())}
 		if l.NodeClass != nil && e.NodeClass != nil && l.NodeClass.Kind == e.NodeClass.GetKind() {
-			l.classChanges, l.sameClassKind = e.diff(*l.NodeClass, snapshot.ClassObject(e.NodeClass, e.Providers)), true
+			today := snapshot.ClassObject(e.NodeClass, e.Providers)
+			l.classChanges, l.resolutions, l.sameClassKind = e.diff(*l.NodeClass, today), resolutions(e.rules.Checks, *l.NodeClass, today), true
 		}
 		if e.launches == nil {
 			e.launches = map[*snapshot.Snapshot]*launch{}

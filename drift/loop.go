@@ -71,13 +71,13 @@ func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *causes) {
 	if c.pool || e.class.doubt != "" || c.class && !e.classUneditedSince(claim) {
 		return
 	}
-	if l, _ := e.launchOf(claim); l != nil && editsASelector(l.classChanges) {
-		return
-	}
 	created, drifted := claim.CreationTimestamp.Time, c.marked.LastTransitionTime.Time
 	initialized := trueCondition(claim, v1.ConditionTypeInitialized)
 	young := drifted.Sub(created) <= youth || initialized != nil && drifted.Before(initialized.LastTransitionTime.Time)
 	if !young || e.Now.Sub(drifted).Abs() < flap {
+		return
+	}
+	if l, _ := e.launchOf(claim); l != nil && editsASelector(l.classChanges) {
 		return
 	}
 	hash, _ := poolStamp(claim)

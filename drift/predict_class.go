@@ -151,7 +151,7 @@ func (p *predictor) tallyMasked(claim *v1.NodeClaim, check *provider.Check, drif
 	if l == nil || !l.sameClassKind {
 		return
 	}
-	moved := p.after.resolutionOf(l, check).drifts()
+	moved := l.resolution(check).drifts()
 	if moved {
 		t.may.note(check.Reason)
 	}

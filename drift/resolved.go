@@ -14,13 +14,21 @@ type resolution struct {
 	then, today []string
 }
 
-// resolutionOf is empty without a snapshot.
-func (e *evaluator) resolutionOf(l *launch, check *provider.Check) resolution {
-	if l == nil || !l.sameClassKind {
-		return resolution{check: check}
+func resolutions(checks []provider.Check, then, today snapshot.Object) map[*provider.Check]resolution {
+	out := make(map[*provider.Check]resolution, len(checks))
+	for i := range checks {
+		check := &checks[i]
+		out[check] = resolution{check, ids(then.Resolved[check.Resolved]), ids(today.Resolved[check.Resolved])}
 	}
-	status, _ := e.NodeClass.Object["status"].(map[string]any)
-	return resolution{check, ids(l.NodeClass.Resolved[check.Resolved]), ids(status[check.Resolved])}
+	return out
+}
+
+// resolution is empty without a snapshot of the class.
+func (l *launch) resolution(check *provider.Check) resolution {
+	if l == nil {
+		return resolution{}
+	}
+	return l.resolutions[check]
 }
 
 // drifts reports whether the difference drifts the node, or may. Karpenter draws nothing from an empty list.

@@ -20,8 +20,7 @@ type budget struct {
 	// zero says that no node may be replaced now, however large the pool.
 	zero             bool
 	unlimitedAtTimes bool
-	// justOpened says that a schedule held the budget at zero until lately.
-	justOpened bool
+	calendar         calendar
 	// held names the nodes that use the budget without being on their way out.
 	held []string
 }
@@ -72,12 +71,9 @@ func (r *rollout) computeBudget() budget {
 	}
 
 	calendar := newCalendar(pool.Spec.Disruption.Budgets, nodes)
+	b.calendar = calendar
 	if len(calendar.windows) > 0 {
 		b.NextChange = calendar.next(r.Now, func(n int) bool { return n != allowed })
-		earlier := r.Now.Add(-quiet)
-		allowedThen, _ := pool.GetAllowedDisruptionsByReason(fixedClock{now: earlier}, nodes, v1.DisruptionReasonDrifted)
-		closed := calendar.next(earlier, func(n int) bool { return n == 0 })
-		b.justOpened = allowedThen == 0 || !closed.IsZero() && closed.Before(r.Now)
 		b.unlimitedAtTimes = calendar.always == unlimited &&
 			(allowed == unlimited || !calendar.next(r.Now, func(n int) bool { return n == unlimited }).IsZero())
 	}
@@ -177,25 +173,43 @@ func newCalendar(budgets []v1.Budget, nodes int) calendar {
 	return c
 }
 
+// at returns the budget at a moment, and when a window next opens or shuts, or zero if none does.
+func (c calendar) at(moment time.Time) (allowed int, boundary time.Time) {
+	allowed = c.always
+	for _, w := range c.windows {
+		opens := w.schedule.Next(moment.Add(-w.length))
+		if opens.After(moment) {
+			boundary = earliest(boundary, opens)
+			continue
+		}
+		// Karpenter counts a schedule that never fires as open, as here.
+		allowed = min(allowed, w.allowed)
+		if !opens.IsZero() {
+			boundary = earliest(boundary, opens.Add(w.length))
+		}
+	}
+	return allowed, boundary
+}
+
+// shutBetween reports whether a schedule held the budget at zero at any time from one moment up to another.
+func (c calendar) shutBetween(from, to time.Time) bool {
+	for len(c.windows) > 0 && !from.IsZero() && from.Before(to) {
+		allowed, boundary := c.at(from)
+		if allowed == 0 {
+			return true
+		}
+		from = boundary
+	}
+	return false
+}
+
 // next returns the first moment after now at which the budget satisfies wanted, or zero if there is
 // none within a year. The steps suffice for a week of windows that open every minute.
 func (c calendar) next(now time.Time, wanted func(allowed int) bool) time.Time {
 	const steps = 12000
 	at := now
 	for range steps {
-		allowed, boundary := c.always, time.Time{}
-		for _, w := range c.windows {
-			opens := w.schedule.Next(at.Add(-w.length))
-			if opens.After(at) {
-				boundary = earliest(boundary, opens)
-				continue
-			}
-			// Karpenter counts a schedule that never fires as open, as here.
-			allowed = min(allowed, w.allowed)
-			if !opens.IsZero() {
-				boundary = earliest(boundary, opens.Add(w.length))
-			}
-		}
+		allowed, boundary := c.at(at)
 		if at.After(now) && wanted(allowed) {
 			return at
 		}

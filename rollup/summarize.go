@@ -185,7 +185,8 @@ func (c *cluster) describeRollout(row *NodePool, r *rollout, claims []NodeClaim)
 	case row.Phase != Progressing:
 	case len(c.unlaunched()) > 0:
 		row.say("Karpenter starts no replacement, in any pool, while a NodeClaim has not launched. See the Launched condition of " + someOf(c.unlaunched()) + ".")
-	case row.Counts.Replacing == 0 && !row.DriftingSince.IsZero() && c.Now.Sub(lastMove) > quiet && !r.budget.justOpened:
+	case row.Counts.Replacing == 0 && !row.DriftingSince.IsZero() && c.Now.Sub(lastMove) > quiet &&
+		!r.budget.calendar.shutBetween(c.Now.Add(-quiet), c.Now):
 		row.say("Stalled, no blocker visible: no node is being replaced. Karpenter may be busy with another pool; its log would say.")
 	}
 	if slices.ContainsFunc(claims, func(claim NodeClaim) bool { return addsGracePeriod(claim.Changes) }) {

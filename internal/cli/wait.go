@@ -103,10 +103,11 @@ func (w *waiter) visit(state live.State) error {
 	}
 	// Settling ends by the clock alone, and a connection that has died silently looks just as quiet.
 	finished := !slices.ContainsFunc(report.NodePools, func(p rollup.NodePool) bool { return !p.Finished() })
-	if w.relisted = !w.relisted && finished && w.last != nil && len(w.pools(settling)) > 0; w.relisted {
+	if finished && !w.relisted && w.last != nil && len(w.pools(settling)) > 0 {
+		w.relisted = true
 		return live.ErrListAgain
 	}
-	w.last = report
+	w.last, w.relisted = report, false
 	w.warnOnce(report.Warnings)
 	if finished || len(w.pools(looping)) > 0 || w.timeout == 0 {
 		return errDecided

@@ -59,9 +59,10 @@ func (c *Client) Watch(ctx context.Context, w Watcher) error {
 		}
 		var stop final
 		switch {
-		case errors.As(err, &stop) && errors.Is(stop.error, ErrListAgain):
-			continue
 		case errors.As(err, &stop):
+			if errors.Is(stop.error, ErrListAgain) {
+				continue
+			}
 			return stop.error
 		case ctx.Err() != nil && connected:
 			return ctx.Err()
