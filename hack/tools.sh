@@ -61,6 +61,18 @@ kwok() {
   echo $version >"$cache/kwok/version"
 }
 
+# The binary comes without its CRDs and ConfigMaps. The Go module of the same release has them.
+argocd_manifests() {
+  local module=github.com/argoproj/argo-cd/v3@v3.4.3 dir=$cache/argocd
+  [ "$(cat "$dir/version" 2>/dev/null)" = $module ] && return
+  go -C / mod download $module
+  local from
+  from=$(go env GOMODCACHE)/$module/manifests
+  mkdir -p "$dir"
+  install -m 644 "$from"/crds/{application,appproject}-crd.yaml "$from"/base/config/argocd-{cm,secret,rbac-cm}.yaml "$dir/"
+  echo $module >"$dir/version"
+}
+
 for group in "$@"; do
   case $group in
   lint)
@@ -75,6 +87,8 @@ for group in "$@"; do
     conda_env kubernetes "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl" \
       etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3
     conda_env argocd argocd argocd-cli=3.4.3
+    conda_env gitops "redis-server helm prometheus" redis-server=8.8.0 kubernetes-helm=4.2.0 prometheus=2.34.0
+    argocd_manifests
     promtool
     kwok
     go -C "$root/e2e" build -o "$cache/bin/karpenter" sigs.k8s.io/karpenter/kwok

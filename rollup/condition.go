@@ -1,15 +1,10 @@
 package rollup
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/nodedrift/nodedrift/provider"
 )
 
 // ConditionType is the type of the condition on NodePools and NodeClasses.
@@ -85,37 +80,6 @@ func (p *NodePool) Condition(opts ConditionOptions) metav1.Condition {
 	}
 	if detail != "" {
 		c.Message += ". " + shorten(detail)
-	}
-	return c
-}
-
-// ClassCondition returns a NodeClass's Drifted condition: the worst of the conditions of the pools
-// that use it, keyed by pool, all evaluated against this generation of the class. Its message has
-// no counts, so that it does not change as nodes come and go.
-func ClassCondition(class *unstructured.Unstructured, pools map[string]metav1.Condition, settlingUntil, now time.Time) metav1.Condition {
-	order := []string{string(UpToDate), ReasonWithinTolerance, string(Unknown), string(Paused), string(Progressing), string(Blocked), ReasonStalled, string(Looping)}
-	c := metav1.Condition{
-		Type: ConditionType, Status: metav1.ConditionFalse, Reason: string(UpToDate), Message: "No NodePool of this class has drifted nodes",
-		ObservedGeneration: class.GetGeneration(), LastTransitionTime: metav1.NewTime(now),
-	}
-	var worst []string
-	for name, pool := range pools {
-		if !slices.Contains(order, pool.Reason) { // It has not been evaluated.
-			pool.Status, pool.Reason = metav1.ConditionUnknown, string(Unknown)
-		}
-		switch cmp.Compare(slices.Index(order, pool.Reason), slices.Index(order, c.Reason)) {
-		case 1:
-			c.Status, c.Reason, worst = pool.Status, pool.Reason, []string{name}
-		case 0:
-			worst = append(worst, name)
-		}
-	}
-	unsettled := settlingUntil.After(now) || provider.ClassObservation(class) == provider.Pending
-	if unsettled && slices.Index(order, c.Reason) <= slices.Index(order, string(Unknown)) {
-		c.Status, c.Reason, c.Message = metav1.ConditionUnknown, string(Unknown), "The class has just changed, and Karpenter may still find drift"
-	} else if c.Status != metav1.ConditionFalse {
-		slices.Sort(worst)
-		c.Message = c.Reason + ": NodePool " + someOf(worst)
 	}
 	return c
 }
