@@ -7,7 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 	"github.com/nodedrift/nodedrift/policy"
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -25,7 +25,7 @@ func benchmark(b *testing.B, name string, in policy.Input, opts policy.Options) 
 
 func BenchmarkClaims(b *testing.B) {
 	for _, claims := range []int{10_000, 100_000} {
-		c := fleet.New(fleet.Options{Claims: claims, Varied: true})
+		c := fakecluster.New(fakecluster.Options{Claims: claims, Varied: true})
 		report, err := rollup.Summarize(rollup.Input{
 			NodePools: c.NodePools, NodeClaims: c.NodeClaims, NodeClasses: c.NodeClasses, Now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC),
 		})

@@ -10,12 +10,12 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
 func fleetInput(claims, podsPerNode int) rollup.Input {
-	c := fleet.New(fleet.Options{Claims: claims, PodsPerNode: podsPerNode, Varied: true})
+	c := fakecluster.New(fakecluster.Options{Claims: claims, PodsPerNode: podsPerNode, Varied: true})
 	return rollup.Input{
 		NodePools: c.NodePools, NodeClaims: c.NodeClaims, NodeClasses: c.NodeClasses,
 		Nodes: c.Nodes, Pods: c.Pods, PodDisruptionBudgets: c.PodDisruptionBudgets,

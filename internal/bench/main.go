@@ -19,7 +19,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 )
 
 const countDrifted = `[.items[] | select(.kind == "NodeClaim") | select(any(.status.conditions[]?; .type == "Drifted" and .status == "True"))] | length`
@@ -49,7 +49,7 @@ func main() {
 func (b *bench) againstJQ() error {
 	fmt.Println("| 10,000 claims | jq | `status` | Faster by | Memory, of jq's |\n|---|---|---|---|---|")
 	for _, varied := range []bool{false, true} {
-		file, err := b.generate(fleet.Options{Claims: 10_000, Varied: varied})
+		file, err := b.generate(fakecluster.Options{Claims: 10_000, Varied: varied})
 		if err != nil {
 			return err
 		}
@@ -76,15 +76,15 @@ func (b *bench) scaling() error {
 	fmt.Println("\n| Cluster | Command | A tenth the size | Full size | Time | Memory |\n|---|---|---|---|---|---|")
 	for _, cluster := range []struct {
 		name string
-		fleet.Options
+		fakecluster.Options
 	}{
-		{"100,000 claims", fleet.Options{Claims: 100_000}},
-		{"10,000 claims, 300,000 pods, 6,000 PDBs", fleet.Options{Claims: 10_000, PodsPerNode: 30}},
+		{"100,000 claims", fakecluster.Options{Claims: 100_000}},
+		{"10,000 claims, 300,000 pods, 6,000 PDBs", fakecluster.Options{Claims: 10_000, PodsPerNode: 30}},
 	} {
 		tenth := cluster.Options
 		tenth.Claims /= 10
 		var costs [2][]cost
-		for size, options := range []fleet.Options{tenth, cluster.Options} {
+		for size, options := range []fakecluster.Options{tenth, cluster.Options} {
 			file, err := b.generate(options)
 			if err != nil {
 				return err
@@ -106,18 +106,18 @@ func (b *bench) scaling() error {
 }
 
 // generate overwrites the last cluster, since the largest takes over a gigabyte.
-func (b *bench) generate(options fleet.Options) (string, error) {
+func (b *bench) generate(options fakecluster.Options) (string, error) {
 	file, err := os.Create(filepath.Join(b.dir, "cluster.json"))
 	if err != nil {
 		return "", err
 	}
 	w := bufio.NewWriter(file)
-	return file.Name(), errors.Join(fleet.Write(w, options), w.Flush(), file.Sync(), file.Close())
+	return file.Name(), errors.Join(fakecluster.Write(w, options), w.Flush(), file.Sync(), file.Close())
 }
 
 // editedClass writes a manifest that drifts every node.
 func (b *bench) editedClass() (string, error) {
-	class := fleet.New(fleet.Options{Claims: 1}).NodeClasses[0]
+	class := fakecluster.New(fakecluster.Options{Claims: 1}).NodeClasses[0]
 	spec := class.Object["spec"].(map[string]any)
 	spec["tags"] = map[string]any{"team": "renamed"}
 	for _, required := range []string{"subnetSelectorTerms", "securityGroupSelectorTerms"} {

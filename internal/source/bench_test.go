@@ -10,14 +10,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 	"github.com/nodedrift/nodedrift/internal/source"
 )
 
-func fleetJSON(t testing.TB, o fleet.Options) []byte {
+func clusterJSON(t testing.TB, o fakecluster.Options) []byte {
 	t.Helper()
 	var out bytes.Buffer
-	if err := fleet.Write(&out, o); err != nil {
+	if err := fakecluster.Write(&out, o); err != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()
@@ -42,18 +42,18 @@ func BenchmarkLoad(b *testing.B) {
 	}
 	for _, bc := range []struct {
 		name    string
-		options fleet.Options
+		options fakecluster.Options
 		convert func(testing.TB, []byte) []byte
 	}{
-		{"claims=1000", fleet.Options{Claims: 1000}, nil},
-		{"claims=10000", fleet.Options{Claims: 10000}, nil},
-		{"claims=10000,varied", fleet.Options{Claims: 10000, Varied: true}, nil},
-		{"claims=10000,varied,compact", fleet.Options{Claims: 10000, Varied: true}, compact},
-		{"claims=1000,pods=30000", fleet.Options{Claims: 1000, PodsPerNode: 30, Varied: true}, nil},
-		{"claims=1000,yaml", fleet.Options{Claims: 1000, Varied: true}, toYAML},
+		{"claims=1000", fakecluster.Options{Claims: 1000}, nil},
+		{"claims=10000", fakecluster.Options{Claims: 10000}, nil},
+		{"claims=10000,varied", fakecluster.Options{Claims: 10000, Varied: true}, nil},
+		{"claims=10000,varied,compact", fakecluster.Options{Claims: 10000, Varied: true}, compact},
+		{"claims=1000,pods=30000", fakecluster.Options{Claims: 1000, PodsPerNode: 30, Varied: true}, nil},
+		{"claims=1000,yaml", fakecluster.Options{Claims: 1000, Varied: true}, toYAML},
 	} {
 		b.Run(bc.name, func(b *testing.B) {
-			data := fleetJSON(b, bc.options)
+			data := clusterJSON(b, bc.options)
 			if bc.convert != nil {
 				data = bc.convert(b, data)
 			}
@@ -72,7 +72,7 @@ func BenchmarkLoad(b *testing.B) {
 // BenchmarkJSONTextTokens is the floor for a decoder built on jsontext, which is
 // what having a scanner of our own must beat.
 func BenchmarkJSONTextTokens(b *testing.B) {
-	data := fleetJSON(b, fleet.Options{Claims: 10000, Varied: true})
+	data := clusterJSON(b, fakecluster.Options{Claims: 10000, Varied: true})
 	b.SetBytes(int64(len(data)))
 	for b.Loop() {
 		d := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))

@@ -11,7 +11,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 	"github.com/nodedrift/nodedrift/internal/source"
 )
 
@@ -68,7 +68,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 }
 
 func TestLineOfAFaultDeepInALongList(t *testing.T) {
-	list := fleetJSON(t, fleet.Options{Claims: 120, Pools: 1})
+	list := clusterJSON(t, fakecluster.Options{Claims: 120, Pools: 1})
 	for _, data := range [][]byte{list, toYAML(t, list)} {
 		at := regexp.MustCompile(`"?node-110"?`).FindIndex(data)
 		_, err := load(string(data[:at[0]]) + "110" + string(data[at[1]:]))

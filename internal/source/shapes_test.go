@@ -14,7 +14,7 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 	"github.com/nodedrift/nodedrift/internal/source"
 )
 
@@ -105,7 +105,7 @@ func TestEveryShapeGivesTheSameObjects(t *testing.T) {
 }
 
 func TestObjectsThatStraddleReads(t *testing.T) {
-	list := fleetJSON(t, fleet.Options{Claims: 150, Pools: 3, PodsPerNode: 3, Varied: true})
+	list := clusterJSON(t, fakecluster.Options{Claims: 150, Pools: 3, PodsPerNode: 3, Varied: true})
 	want := byReference(t, list)
 	got, err := source.Load([]string{"-"}, iotest.HalfReader(bytes.NewReader(list)))
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())

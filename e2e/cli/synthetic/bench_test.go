@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/nodedrift/nodedrift/e2e/internal/stack"
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 )
 
 // BenchmarkStatus reports the median wall time of status, and of kubectl merely fetching the claims, on
@@ -19,7 +19,7 @@ import (
 func BenchmarkStatus(b *testing.B) {
 	const claims, rounds = 5000, 5
 	g := NewWithT(b)
-	loadFleet(b, fleet.Options{Claims: claims, Varied: true})
+	loadCluster(b, fakecluster.Options{Claims: claims, Varied: true})
 	timed := func(program string, args ...string) (stdout string, seconds float64) {
 		started := time.Now()
 		result := cluster.StartProgram(b, program, nil, args...).Wait(b)

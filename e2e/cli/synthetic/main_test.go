@@ -12,17 +12,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodedrift/nodedrift/e2e/internal/stack"
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 )
 
 var cluster *stack.Stack
 
 func TestMain(m *testing.M) { stack.Main(m, &cluster, stack.Options{APIServerOnly: true}) }
 
-// loadFleet creates a synthetic fleet's class, pools and claims, of which every fourth is drifted.
-func loadFleet(t testing.TB, opts fleet.Options) {
+// loadCluster creates a generated cluster's class, pools and claims, of which every fourth is drifted.
+func loadCluster(t testing.TB, opts fakecluster.Options) {
 	t.Helper()
-	g, objects := NewWithT(t), fleet.New(opts)
+	g, objects := NewWithT(t), fakecluster.New(opts)
 	for _, selector := range []string{"subnetSelectorTerms", "securityGroupSelectorTerms"} {
 		terms := []any{map[string]any{"tags": map[string]any{"cluster": "fleet"}}}
 		g.Expect(unstructured.SetNestedSlice(objects.NodeClasses[0].Object, terms, "spec", selector)).To(Succeed())

@@ -10,13 +10,13 @@ import (
 
 	"github.com/nodedrift/nodedrift/e2e/cli/internal/clitest"
 	"github.com/nodedrift/nodedrift/e2e/internal/stack"
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
 func TestEveryPageIsRead(t *testing.T) {
 	g := NewWithT(t)
-	loadFleet(t, fleet.Options{Claims: 520, Pools: 1})
+	loadCluster(t, fakecluster.Options{Claims: 520, Pools: 1})
 
 	report := clitest.Decode[rollup.Report](t, cluster.Run(t, "status", "-o", "json"), 0)
 	var names []string
@@ -43,7 +43,7 @@ func account(t *testing.T, name string, resources ...string) string {
 
 func TestRights(t *testing.T) {
 	g := NewWithT(t)
-	loadFleet(t, fleet.Options{Claims: 4, Pools: 1})
+	loadCluster(t, fakecluster.Options{Claims: 4, Pools: 1})
 	statusAs := func(kubeconfig string) stack.Result {
 		return cluster.Run(t, "status", "-o", "json", "--kubeconfig", kubeconfig)
 	}
@@ -73,7 +73,7 @@ func TestRights(t *testing.T) {
 
 func TestRightsOfTheCIExample(t *testing.T) {
 	g := clitest.Gomega(t)
-	loadFleet(t, fleet.Options{Claims: 4, Pools: 1})
+	loadCluster(t, fakecluster.Options{Claims: 4, Pools: 1})
 	cluster.Kubectl(t, "create", "namespace", "nodedrift")
 	cluster.Kubectl(t, "apply", "--filename", stack.Path("examples", "ci", "rbac.yaml"))
 	kubeconfig := cluster.KubeconfigFor(t, "nodedrift", "nodedrift-ci")

@@ -21,7 +21,7 @@ import (
 
 	"github.com/nodedrift/nodedrift/e2e/controller/internal/deployed"
 	"github.com/nodedrift/nodedrift/e2e/internal/stack"
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 )
 
 // BenchmarkMemory reports the controller's peak resident memory while it reads a synthetic cluster of
@@ -31,7 +31,7 @@ import (
 func BenchmarkMemory(b *testing.B) {
 	const claims = 5000
 	g := deployed.Gomega(b)
-	objects := fleet.New(fleet.Options{Claims: claims, Pools: fleet.DefaultPools, PodsPerNode: 2, Varied: true})
+	objects := fakecluster.New(fakecluster.Options{Claims: claims, Pools: fakecluster.DefaultPools, PodsPerNode: 2, Varied: true})
 	namespaces := map[string]bool{}
 	for _, pod := range objects.Pods {
 		if !namespaces[pod.Namespace] {

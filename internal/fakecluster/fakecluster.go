@@ -1,9 +1,9 @@
-// Package fleet makes synthetic AWS-shaped clusters of any size, for benchmarks.
+// Package fakecluster makes synthetic AWS-shaped clusters of any size, for benchmarks.
 //
 // Every fourth NodeClaim runs an outdated image and is marked Drifted. With pods
 // there are also Nodes, and one PodDisruptionBudget for every 50 pods, of which
 // every tenth allows no disruption. The same options give the same cluster.
-package fleet
+package fakecluster
 
 import (
 	"bufio"

@@ -1,4 +1,4 @@
-package fleet_test
+package fakecluster_test
 
 import (
 	"bytes"
@@ -9,12 +9,12 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 )
 
 func TestOnlyTheImageHasDrifted(t *testing.T) {
 	g := NewWithT(t)
-	c := fleet.New(fleet.Options{Claims: 200, Pools: 7, PodsPerNode: 5, Varied: true})
+	c := fakecluster.New(fakecluster.Options{Claims: 200, Pools: 7, PodsPerNode: 5, Varied: true})
 	g.Expect([]int{len(c.NodeClasses), len(c.NodePools), len(c.NodeClaims), len(c.Nodes), len(c.Pods), len(c.PodDisruptionBudgets)}).
 		To(Equal([]int{1, 7, 200, 200, 1000, 20}))
 
@@ -32,10 +32,10 @@ func TestOnlyTheImageHasDrifted(t *testing.T) {
 
 func TestWriteLaysOutAsKubectlDoes(t *testing.T) {
 	g := NewWithT(t)
-	options := fleet.Options{Claims: 9, Pools: 2, PodsPerNode: 2, Varied: true}
+	options := fakecluster.Options{Claims: 9, Pools: 2, PodsPerNode: 2, Varied: true}
 	var written, again bytes.Buffer
-	g.Expect(fleet.Write(&written, options)).To(Succeed())
-	g.Expect(fleet.Write(&again, options)).To(Succeed())
+	g.Expect(fakecluster.Write(&written, options)).To(Succeed())
+	g.Expect(fakecluster.Write(&again, options)).To(Succeed())
 	g.Expect(again.String()).To(Equal(written.String()))
 
 	// kubectl prints unstructured objects with this call.

@@ -1,4 +1,4 @@
-// Command genfleet writes a synthetic cluster to standard output, as
+// Command generate writes a synthetic cluster to standard output, as
 // `kubectl get -o json` would print it.
 package main
 
@@ -7,22 +7,22 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/nodedrift/nodedrift/internal/fleet"
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
 )
 
 func main() {
-	var o fleet.Options
-	flags := flag.NewFlagSet("genfleet", flag.ExitOnError)
+	var o fakecluster.Options
+	flags := flag.NewFlagSet("generate", flag.ExitOnError)
 	flags.IntVar(&o.Claims, "claims", 10000, "number of NodeClaims")
-	flags.IntVar(&o.Pools, "pools", fleet.DefaultPools, "number of NodePools")
+	flags.IntVar(&o.Pools, "pools", fakecluster.DefaultPools, "number of NodePools")
 	flags.IntVar(&o.PodsPerNode, "pods-per-node", 0, "also write Nodes, this many Pods on each, and PodDisruptionBudgets")
 	flags.BoolVar(&o.Varied, "varied", false, "give each claim its own times, instance types and order of requirements")
 	if err := flags.Parse(os.Args[1:]); err != nil || flags.NArg() > 0 {
 		flags.Usage()
 		os.Exit(2)
 	}
-	if err := fleet.Write(os.Stdout, o); err != nil {
-		fmt.Fprintln(os.Stderr, "genfleet:", err)
+	if err := fakecluster.Write(os.Stdout, o); err != nil {
+		fmt.Fprintln(os.Stderr, "generate:", err)
 		os.Exit(1)
 	}
 }

@@ -1,4 +1,4 @@
-package fleet
+package fakecluster
 
 import (
 	"fmt"
