@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/provider"
 )
 
@@ -17,7 +18,7 @@ import (
 func ClassCondition(class *unstructured.Unstructured, pools map[string]metav1.Condition, settlingUntil, now time.Time) metav1.Condition {
 	order := []string{string(UpToDate), ReasonWithinTolerance, string(Unknown), string(Paused), string(Progressing), string(Blocked), ReasonStalled, string(Looping)}
 	c := metav1.Condition{
-		Type: ConditionType, Status: metav1.ConditionFalse, Reason: string(UpToDate), Message: "No NodePool of this class has drifted nodes",
+		Type: ConditionType, Status: metav1.ConditionFalse, Reason: string(UpToDate), Message: "No node has drifted from this class",
 		ObservedGeneration: class.GetGeneration(), LastTransitionTime: metav1.NewTime(now),
 	}
 	var worst []string
@@ -38,6 +39,23 @@ func ClassCondition(class *unstructured.Unstructured, pools map[string]metav1.Co
 	} else if c.Status != metav1.ConditionFalse {
 		slices.Sort(worst)
 		c.Message = c.Reason + ": NodePool " + someOf(worst)
+	}
+	return c
+}
+
+// conditionForClass returns what a pool's condition means for its class. Drift that only the pool
+// explains is left out: a class that is synced before its pool would hold back the pool's fix.
+func conditionForClass(pool *NodePool, claims []NodeClaim, c metav1.Condition) metav1.Condition {
+	fromClass := func(claim NodeClaim) bool {
+		return claim.NodePool == pool.Name && claim.State == drift.Drifted && (claim.Origin != drift.OriginNodePool ||
+			slices.ContainsFunc(claim.Changes, func(change drift.Change) bool { return change.Object == pool.NodeClass }))
+	}
+	switch {
+	case pool.Drifted != metav1.ConditionTrue || slices.ContainsFunc(claims, fromClass):
+	case pool.Counts.Unknown > 0:
+		c.Status, c.Reason = metav1.ConditionUnknown, string(Unknown)
+	default:
+		c.Status, c.Reason = metav1.ConditionFalse, string(UpToDate)
 	}
 	return c
 }
