@@ -51,6 +51,8 @@ func classifyCases() []classifyCase {
 		{"marked and waiting for its replacement", input(disrupting("Underutilized")), seen(interruption.Underutilized, -300)},
 		{"the condition of 1.2 and 1.3", input(deleted, condition("DisruptionReason", "DisruptionReason", "Empty", -5)), seen(interruption.Empty, -5)},
 		{"the repair of 1.15", input(deleted, disrupting("Unhealthy")), seen(interruption.NodeRepair, -300)},
+		{"a reboot keeps the node", input(disrupting("Unhealthy"), condition("Rebooting", "Rebooting", "", -300), announced("Unhealthy", -300)), nil},
+		{"a reboot that failed", input(deleted, disrupting("Unhealthy"), condition("Rebooting", "Rebooting", "", -300)), seen(interruption.NodeRepair, -300)},
 		{"a reason from the future", input(deleted, disrupting("Cheaper")), unknown()},
 		{"the Event of 1.0 and 1.1", input(deleted, announced("Underutilized/Replace", 0)), seen(interruption.Underutilized, 0)},
 		{"the condition beats an earlier attempt", input(deleted, disrupting("Empty"), announced("Drifted", -20)), seen(interruption.Empty, -300)},
@@ -84,6 +86,8 @@ func classifyCases() []classifyCase {
 		{"terminated in the deletion's second", input(deleted, claimEvent("InstanceTerminating", 0)), seen(interruption.InstanceTerminated, 0)},
 		{"released by Karpenter in the deletion's second", input(deleted, condition("InstanceTerminating", "InstanceTerminating", "", 0), claimEvent("InstanceTerminating", 0)), unknown()},
 		{"stopping, stamped late, and acted on", input(deleted, claimEvent("InstanceStopping", 1), claimEvent("TerminatingOnInterruption", 1), claimEvent("InstanceTerminating", 50)), seen(interruption.InstanceStopped, 1)},
+		{"the instance vanished", input(nodeDeleted, nodeEvent("DeletingNode", 0)), seen(interruption.InstanceTerminated, 0)},
+		{"the cloud controller notices a manual delete", input(deleted, nodeEvent("DeletingNode", 40)), unknown()},
 		{"stopping and not yet deleted", input(nodeEvent("InstanceStopping", 0)), seen(interruption.InstanceStopped, 0)},
 		{"Karpenter's condition of the same name", input(deleted, event("NodeClaim", claimName, "claim-uid", "InstanceTerminating", "Status condition transitioned, Type: InstanceTerminating, Status: Unknown -> True, Reason: InstanceTerminating", 0)), unknown()},
 
@@ -102,6 +106,7 @@ func classifyCases() []classifyCase {
 
 		// Azure and GCP.
 		{"Azure advice under the eviction's reason", input(azure, preemption("SpotRebalanceRecommendation Advisory: Fri, 25 Dec 2026 10:00:29 GMT.")), advice(seen(interruption.RebalanceRecommendation, -1))},
+		{"Azure advice carried out by repair", input(azure, deleted, deadline(0), preemption("SpotRebalanceRecommendation Advisory: Fri, 25 Dec 2026 10:00:29 GMT.")), by(0, guessed(interruption.NodeRepair, 0))},
 		{"Azure preemption under way", input(azure, preemption("Preempt Started")), seen(interruption.SpotInterrupt, -1)},
 		{"Azure preemption in other words", input(azure, preemption("Eviction is near")), guessed(interruption.SpotInterrupt, -1)},
 		{"Azure with nothing scheduled", input(azure, nodeCondition("PreemptionScheduled", "False", "NoPreempt", "Preempt Started", -1)), nil},
@@ -128,6 +133,8 @@ func classifyCases() []classifyCase {
 		{"gone after advice", input(nodeEvent("SpotRebalanceRecommendation", -60), nodeEvent("RemovingNode", 90), gone(nodeName)), unknown()},
 		{"gone with only the generic Event", input(nodeEvent("InstanceTerminating", 0), nodeEvent("RemovingNode", 90), gone(nodeName)), unknown()},
 		{"gone because it was terminated", input(claimEvent("InstanceTerminating", 0), claimEvent("TerminatingOnInterruption", 0), gone(claimName)), seen(interruption.InstanceTerminated, 0)},
+		{"gone, and explained by the controller", input(event("NodeClaim", claimName, "claim-uid", "TerminationExplained", "SpotInterrupt (evidence: Observed). EC2 said so.", 0), gone(claimName)), undated(interruption.SpotInterrupt)},
+		{"gone, and explained in other words", input(event("NodeClaim", claimName, "claim-uid", "TerminationExplained", "Stolen (evidence: Observed).", 0), gone(claimName)), unknown()},
 		{"gone with a deadline", input(event("NodeClaim", claimName, "claim-uid", "TerminationGracePeriodExpiring", "All pods will be deleted by 2026-12-25T11:00:00Z", 0), gone(claimName)), by(hour, unknown())},
 		{"gone twice under one name", input(event("Node", nodeName, "old-uid", "SpotInterrupted", "", -900), event("Node", nodeName, nodeName, "SpotInterruption", "", -900), announced("Empty", 0), gone(nodeName)), seen(interruption.Empty, 0)},
 		{"the name has passed to a new node", input(event("Node", nodeName, "old-uid", "SpotInterrupted", "", -900), nodeEvent("RegisteredNode", 0), gone(nodeName)), nil},

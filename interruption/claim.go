@@ -2,9 +2,11 @@ package interruption
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -14,20 +16,20 @@ import (
 
 const noEvidence = "The node is going away and nothing shows why, as after a manual delete or once its Events have expired."
 
-func (q *inquiry) readDeletion() {
-	if c := q.NodeClaim; c != nil && c.DeletionTimestamp != nil {
-		q.deleted = c.DeletionTimestamp.Time
+func (cl *classifier) readDeletion() {
+	if c := cl.NodeClaim; c != nil && c.DeletionTimestamp != nil {
+		cl.deleted = c.DeletionTimestamp.Time
 	}
-	if n := q.Node; n != nil && n.DeletionTimestamp != nil {
-		q.deleted = earliest(q.deleted, n.DeletionTimestamp.Time)
+	if n := cl.Node; n != nil && n.DeletionTimestamp != nil {
+		cl.deleted = earliest(cl.deleted, n.DeletionTimestamp.Time)
 	}
-	if !q.deleted.IsZero() {
-		q.add(fromDeletion, unknown(noEvidence))
+	if !cl.deleted.IsZero() {
+		cl.add(fromDeletion, unknown(noEvidence))
 	}
 }
 
-func (q *inquiry) readClaim() {
-	claim := q.NodeClaim
+func (cl *classifier) readClaim() {
+	claim := cl.NodeClaim
 	if claim == nil {
 		return
 	}
@@ -38,32 +40,43 @@ func (q *inquiry) readClaim() {
 		}
 		switch c.Type {
 		case v1.ConditionTypeDisruptionReason:
+			if cl.rebooting() {
+				continue
+			}
 			// Only the message holds the value in every Karpenter version.
 			reason := c.Message
 			if disruptionCause(reason) == Unknown && c.Reason != v1.ConditionTypeDisruptionReason {
 				reason = c.Reason
 			}
-			q.add(fromObject, disruption(reason, c.LastTransitionTime.Time, "The NodeClaim's DisruptionReason condition"))
+			cl.add(fromObject, disruption(reason, c.LastTransitionTime.Time, "The NodeClaim's DisruptionReason condition"))
 		case v1.ConditionTypeInstanceTerminating:
-			q.released = earliest(q.released, c.LastTransitionTime.Time)
-			q.add(fromDeletion, unknown(noEvidence))
+			cl.released = earliest(cl.released, c.LastTransitionTime.Time)
+			cl.add(fromDeletion, unknown(noEvidence))
 		case ConditionInterrupted:
-			q.readCondition(c.Reason, c.Message, c.LastTransitionTime.Time)
+			cl.readCondition(c.Reason, c.Message, c.LastTransitionTime.Time)
 		}
 	}
-	if q.deleted.IsZero() {
+	if cl.deleted.IsZero() {
 		return
 	}
 	if after := claim.Spec.ExpireAfter.Duration; after != nil && !claim.CreationTimestamp.IsZero() {
-		if expiry := claim.CreationTimestamp.Add(*after).Truncate(time.Second); !q.deleted.Before(expiry) {
-			q.add(fromObject, inferred(Expired, q.deleted, fmt.Sprintf("The NodeClaim was deleted once it had reached its expireAfter of %s.", *after)))
+		if expiry := claim.CreationTimestamp.Add(*after).Truncate(time.Second); !cl.deleted.Before(expiry) {
+			cl.add(fromObject, inferred(Expired, cl.deleted, fmt.Sprintf("The NodeClaim was deleted once it had reached its expireAfter of %s.", *after)))
 		}
 	}
 	if deadline, err := time.Parse(time.RFC3339, claim.Annotations[v1.NodeClaimTerminationTimestampAnnotationKey]); err == nil {
 		// The annotation supersedes Events, which may hold an earlier value of it.
-		q.grace = deadline
-		q.inferRepair()
+		cl.grace = deadline
+		cl.inferRepair()
 	}
+}
+
+// rebooting reports a repair that keeps the node, which Karpenter 1.15 gives a DisruptionReason too.
+// If the reboot fails, the claim is deleted.
+func (cl *classifier) rebooting() bool {
+	return cl.NodeClaim != nil && cl.deleted.IsZero() && slices.ContainsFunc(cl.NodeClaim.Status.Conditions, func(c status.Condition) bool {
+		return c.Type == "Rebooting" && c.Status == metav1.ConditionTrue
+	})
 }
 
 // disruptionCause maps Karpenter's reason, which through 1.5 may end in /Replace or /Delete.
@@ -82,12 +95,12 @@ func disruptionCause(reason string) Cause {
 	return Unknown
 }
 
-func disruption(reason string, at time.Time, witness string) Termination {
+func disruption(reason string, at time.Time, source string) Termination {
 	cause := disruptionCause(reason)
 	if cause == Unknown {
-		return unknown(fmt.Sprintf("%s gives the reason %.63q, which this version does not know.", witness, reason))
+		return unknown(fmt.Sprintf("%s gives the reason %.63q, which this version does not know.", source, reason))
 	}
-	return observed(cause, at, fmt.Sprintf("%s says %.63q.", witness, reason))
+	return observed(cause, at, fmt.Sprintf("%s says %.63q.", source, reason))
 }
 
 // repairSkew allows for Karpenter's clock, which sets the deadline, running ahead of the API server's.
@@ -95,27 +108,27 @@ const repairSkew = 2 * time.Second
 
 // inferRepair recognises repair through Karpenter 1.14, which leaves no reason behind. An unhealthy
 // node alone is no proof, since repair is off by default: the sign is a deadline of "now".
-func (q *inquiry) inferRepair() {
-	if q.Node == nil || q.grace.After(q.deleted.Add(repairSkew)) {
+func (cl *classifier) inferRepair() {
+	if cl.Node == nil || cl.grace.After(cl.deleted.Add(repairSkew)) {
 		return
 	}
-	for _, r := range q.repairs() {
-		for _, c := range q.Node.Status.Conditions {
-			if c.Type == r.Condition && c.Status == r.Status && !c.LastTransitionTime.Add(r.After).After(q.deleted.Add(repairSkew)) {
-				q.add(fromObject, inferred(NodeRepair, q.deleted,
+	for _, r := range cl.repairs() {
+		for _, c := range cl.Node.Status.Conditions {
+			if c.Type == r.Condition && c.Status == r.Status && !c.LastTransitionTime.Add(r.After).After(cl.deleted.Add(repairSkew)) {
+				cl.add(fromObject, inferred(NodeRepair, cl.deleted,
 					fmt.Sprintf("The NodeClaim was deleted with no time to drain while the Node's %s condition was %s.", r.Condition, r.Status)))
 			}
 		}
 	}
 }
 
-func (q *inquiry) repairs() []provider.Repair {
-	if ref := q.NodeClaim.Spec.NodeClassRef; ref != nil {
-		if repairs := q.Providers.For(ref.GroupKind()).Repairs; len(repairs) > 0 {
+func (cl *classifier) repairs() []provider.Repair {
+	if ref := cl.NodeClaim.Spec.NodeClassRef; ref != nil {
+		if repairs := cl.Providers.For(ref.GroupKind()).Repairs; len(repairs) > 0 {
 			return repairs
 		}
 	}
-	if repairs := q.Providers.ForProviderID(q.providerID()).Repairs; len(repairs) > 0 {
+	if repairs := cl.Providers.ForProviderID(cl.providerID()).Repairs; len(repairs) > 0 {
 		return repairs
 	}
 	// Every known provider repairs a node that is not Ready, and none sooner than this.
@@ -125,12 +138,12 @@ func (q *inquiry) repairs() []provider.Repair {
 	}
 }
 
-func (q *inquiry) providerID() string {
-	if q.NodeClaim != nil && q.NodeClaim.Status.ProviderID != "" {
-		return q.NodeClaim.Status.ProviderID
+func (cl *classifier) providerID() string {
+	if cl.NodeClaim != nil && cl.NodeClaim.Status.ProviderID != "" {
+		return cl.NodeClaim.Status.ProviderID
 	}
-	if q.Node != nil {
-		return q.Node.Spec.ProviderID
+	if cl.Node != nil {
+		return cl.Node.Spec.ProviderID
 	}
 	return ""
 }

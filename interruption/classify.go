@@ -23,7 +23,7 @@ type Input struct {
 	Notices []Notice
 	// Providers supplies the repair triggers. Nil means the built-in providers.
 	Providers provider.Set
-	// Now lets signals about a node that was never deleted lapse. If zero, none do.
+	// Now lets signals about a node that was never deleted expire. If zero, none do.
 	Now time.Time
 	// Name is a node or claim name, for answering from Events alone. It is
 	// read only when NodeClaim and Node are both nil.
@@ -42,29 +42,29 @@ type Input struct {
 //
 // For a healthy node it does not allocate.
 func Classify(in Input) *Termination {
-	q := inquiry{Input: in}
+	cl := classifier{Input: in}
 	if in.NodeClaim != nil && in.Node != nil && !SameInstance(in.NodeClaim, in.Node) {
-		q.Node, q.namesake = nil, in.Node
+		cl.Node, cl.nodeWithSameName = nil, in.Node
 	}
-	q.readDeletion()
-	q.readEvents()
-	q.readClaim()
-	q.readNode()
-	q.readNotices()
-	q.readMarks()
-	if len(q.signals) == 0 {
+	cl.readDeletion()
+	cl.readEvents()
+	cl.readClaim()
+	cl.readNode()
+	cl.readNotices()
+	cl.readMarks()
+	if len(cl.signals) == 0 {
 		return nil
 	}
-	return q.decide()
+	return cl.decide()
 }
 
-// inquiry gathers the signals about one node. Gathering only appends and
+// classifier gathers the signals about one node. Gathering only appends and
 // takes minimums, and all weighing is left to decide, so order cannot matter.
-type inquiry struct {
+type classifier struct {
 	Input
-	// namesake is another instance's Node, which has the name of the claim's.
-	namesake *corev1.Node
-	signals  []signal
+	// nodeWithSameName is another instance's Node, which has the name of the claim's.
+	nodeWithSameName *corev1.Node
+	signals          []signal
 	// deleted is when the first of the two objects was deleted, if known.
 	deleted time.Time
 	// released is when Karpenter itself asked the cloud to terminate the instance.
@@ -80,39 +80,39 @@ type inquiry struct {
 // signal is one piece of evidence.
 type signal struct {
 	Termination
-	source source
+	origin origin
 	// lastSeen is set for Events, which repeat.
 	lastSeen time.Time
-	// mayBeEcho marks a state change that the deletion itself could have caused.
-	mayBeEcho bool
+	// mayFollowDeletion marks a state change that the deletion itself could have caused.
+	mayFollowDeletion bool
 }
 
-// source orders signals of equal rank, most direct first.
-type source int
+// origin orders signals of equal rank, most direct first.
+type origin int
 
 const (
-	fromNotice source = iota
+	fromNotice origin = iota
 	fromObject
 	fromEvent
 	fromMark
 	fromDeletion
 )
 
-func (q *inquiry) add(from source, t Termination) {
-	q.signals = append(q.signals, signal{Termination: t, source: from})
+func (cl *classifier) add(from origin, t Termination) {
+	cl.signals = append(cl.signals, signal{Termination: t, origin: from})
 }
 
-func (q *inquiry) eventsAlone() bool { return q.NodeClaim == nil && q.Node == nil }
+func (cl *classifier) eventsAlone() bool { return cl.NodeClaim == nil && cl.Node == nil }
 
-func (q *inquiry) decide() *Termination {
-	going := slices.ContainsFunc(q.signals, func(s signal) bool { return s.Cause == Unknown && s.source != fromMark })
+func (cl *classifier) decide() *Termination {
+	going := slices.ContainsFunc(cl.signals, func(s signal) bool { return s.Cause == Unknown && s.origin != fromMark })
 	var valid []signal
-	for _, s := range q.signals {
+	for _, s := range cl.signals {
 		switch {
-		case s.mayBeEcho && !q.precedesDeletion(s):
-			valid = append(valid, signal{source: fromEvent, Termination: unknown(
+		case s.mayFollowDeletion && !cl.precedesDeletion(s):
+			valid = append(valid, signal{origin: fromEvent, Termination: unknown(
 				"The instance is shutting down, but that follows every deletion and nothing shows what started this one.")})
-		case q.stands(s, going):
+		case cl.stands(s, going):
 			valid = append(valid, s)
 		}
 	}
@@ -127,86 +127,86 @@ func (q *inquiry) decide() *Termination {
 		}
 		t.NoticeTime = earliest(t.NoticeTime, s.NoticeTime)
 		// Maintenance can be postponed, and our record of the old date must not undo that.
-		postponed := t.Cause == ScheduledChange && s.source == fromMark && !best.Deadline.IsZero()
+		postponed := t.Cause == ScheduledChange && s.origin == fromMark && !best.Deadline.IsZero()
 		if !postponed {
 			t.Deadline = earliest(t.Deadline, s.Deadline)
 		}
 	}
 	if !t.Advisory {
-		t.Deadline = earliest(t.Deadline, q.grace)
+		t.Deadline = earliest(t.Deadline, cl.grace)
 	}
 	t.Deadline, t.NoticeTime = t.Deadline.UTC(), t.NoticeTime.UTC()
 	return &t
 }
 
 // precedesDeletion reports whether a state change came from outside Karpenter.
-func (q *inquiry) precedesDeletion(s signal) bool {
+func (cl *classifier) precedesDeletion(s signal) bool {
 	at := s.NoticeTime.Truncate(time.Second)
 	switch {
-	case q.onInterruption:
+	case cl.onInterruption:
 		return true
-	case !q.released.IsZero() && !at.Before(q.released):
+	case !cl.released.IsZero() && !at.Before(cl.released):
 		return false
-	case q.deleted.IsZero():
+	case cl.deleted.IsZero():
 		// Objects prove that there has been no deletion. Events cannot.
-		return !q.eventsAlone() || s.source == fromNotice
+		return !cl.eventsAlone() || s.origin == fromNotice
 	}
-	// An echo travels through the cloud's API and queue, so it cannot share the deletion's second.
-	return !at.IsZero() && !at.After(q.deleted)
+	// A change that the deletion caused travels through the cloud's API and queue, so it cannot share its second.
+	return !at.IsZero() && !at.After(cl.deleted)
 }
 
 const (
 	// disruptionLead is how long before a deletion Karpenter's announcement of it may lie.
 	disruptionLead = time.Minute
-	// maintenanceLapse is how long after its date maintenance still counts for a node that survived it.
-	maintenanceLapse = time.Hour
+	// maintenanceExpiry is how long after its date maintenance still counts for a node that survived it.
+	maintenanceExpiry = time.Hour
 )
 
 // stands reports whether a signal still says something about the node.
-func (q *inquiry) stands(s signal, going bool) bool {
+func (cl *classifier) stands(s signal, going bool) bool {
 	seen := latest(s.lastSeen, s.NoticeTime)
 	// The moment to explain is the deletion or, until there is one, the present.
-	moment := q.deleted
-	if moment.IsZero() && !q.eventsAlone() {
-		moment = q.Now
+	moment := cl.deleted
+	if moment.IsZero() && !cl.eventsAlone() {
+		moment = cl.Now
 	}
 	olderThan := func(t time.Time, d time.Duration) bool {
 		return !t.IsZero() && !moment.IsZero() && moment.Sub(t) > d
 	}
-	recorded := s.source == fromEvent || s.source == fromMark
+	recorded := s.origin == fromEvent || s.origin == fromMark
 	switch {
 	case s.Cause == Unknown:
 		return going
-	case s.Cause.byKarpenter() && s.Evidence == Inferred && q.onInterruption:
+	case s.Cause.byKarpenter() && s.Evidence == Inferred && cl.onInterruption:
 		return false
 	case s.Cause.byKarpenter() && recorded:
 		// Karpenter abandons disruptions, and their Events and our marks stay behind.
 		// Without the claim, a mark is all that is left of a wait for a replacement.
-		if s.source == fromMark && (q.NodeClaim == nil || s.Evidence == Inferred) {
+		if s.origin == fromMark && (cl.NodeClaim == nil || s.Evidence == Inferred) {
 			return going
 		}
 		return going && !olderThan(seen, disruptionLead)
 	case s.Cause == ScheduledChange && recorded:
 		// Maintenance ends or is called off. Its Event stays, and our mark must not keep itself alive for ever.
 		date := latest(seen, s.Deadline)
-		calledOff := !seen.IsZero() && seen.Before(q.uncordoned)
-		return !calledOff && !olderThan(date, maintenanceLapse) && (going || !date.IsZero() || s.source == fromEvent)
+		calledOff := !seen.IsZero() && seen.Before(cl.uncordoned)
+		return !calledOff && !olderThan(date, maintenanceExpiry) && (going || !date.IsZero() || s.origin == fromEvent)
 	}
 	return true
 }
 
-// tier is the place of a signal in the list at [Classify].
-func (s signal) tier() int {
+// tier is the place of an answer in the list at [Classify].
+func (t Termination) tier() int {
 	switch {
-	case s.Advisory:
+	case t.Advisory:
 		return 6
-	case s.Cause == Unknown:
+	case t.Cause == Unknown:
 		return 5
-	case s.Cause.generic():
+	case t.Cause.generic():
 		return 4
-	case s.Evidence != Observed:
+	case t.Evidence != Observed:
 		return 3
-	case s.Cause.byKarpenter():
+	case t.Cause.byKarpenter():
 		return 2
 	}
 	return 1
@@ -221,13 +221,23 @@ func (c Cause) urgency() int {
 	return len(order)
 }
 
-// compareSignals is a total order, best first, so that ties never fall to input order.
-func compareSignals(a, b signal) int {
+// Outranks reports whether t is the better answer, in the order given at [Classify]. It chooses
+// between answers that were reached from different evidence about one node.
+func (t Termination) Outranks(other Termination) bool { return compareRanks(t, other) < 0 }
+
+func compareRanks(a, b Termination) int {
 	return cmp.Or(
 		cmp.Compare(a.tier(), b.tier()),
 		cmp.Compare(a.Cause.urgency(), b.Cause.urgency()),
 		cmp.Compare(b.Evidence, a.Evidence), // Observed before Inferred
-		cmp.Compare(a.source, b.source),
+	)
+}
+
+// compareSignals is a total order, best first, so that ties never fall to input order.
+func compareSignals(a, b signal) int {
+	return cmp.Or(
+		compareRanks(a.Termination, b.Termination),
+		cmp.Compare(a.origin, b.origin),
 		b.lastSeen.Compare(a.lastSeen),
 		cmp.Compare(b.Cause, a.Cause), // NodeRepair, which has more to show, before Expired
 		cmp.Compare(a.Message, b.Message),

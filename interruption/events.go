@@ -24,7 +24,7 @@ func Relevant(e *corev1.Event) bool {
 	switch e.Reason {
 	case "DisruptionTerminating", "TerminatingOnInterruption", "TerminationGracePeriodExpiring",
 		"FailedDraining", "Drained", "RemovingNode", "DeletingNode", "RegisteredNode",
-		"PreemptScheduled", "StateChange", "Uncordon":
+		"PreemptScheduled", "StateChange", "Uncordon", ReasonExplained:
 		return true
 	}
 	return eventCause(e.Reason) != ""
@@ -130,19 +130,19 @@ func (id *identity) adoptNewest(events []*corev1.Event) {
 	}
 }
 
-func (q *inquiry) identities() (claim, node identity) {
+func (cl *classifier) identities() (claim, node identity) {
 	claim.kind, node.kind = kindNodeClaim, kindNode
-	if q.eventsAlone() {
-		claim.name, node.name = q.Name, q.Name
+	if cl.eventsAlone() {
+		claim.name, node.name = cl.Name, cl.Name
 	}
-	if c := q.NodeClaim; c != nil {
+	if c := cl.NodeClaim; c != nil {
 		claim.name, claim.uid, claim.since = c.Name, c.UID, c.CreationTimestamp.Time
 		node.name, node.since = c.Status.NodeName, claim.since
 	}
-	if n := q.Node; n != nil {
+	if n := cl.Node; n != nil {
 		node.name, node.uid, node.since = n.Name, n.UID, latest(node.since, n.CreationTimestamp.Time)
 		for _, owner := range n.OwnerReferences {
-			if q.NodeClaim == nil && owner.Kind == kindNodeClaim {
+			if cl.NodeClaim == nil && owner.Kind == kindNodeClaim {
 				claim.name, claim.uid = owner.Name, owner.UID
 			}
 		}
@@ -161,21 +161,21 @@ func isAbout(e *corev1.Event, node *corev1.Node) bool {
 	return !last.Before(node.CreationTimestamp.Time)
 }
 
-func (q *inquiry) readEvents() {
-	if len(q.Events) == 0 {
+func (cl *classifier) readEvents() {
+	if len(cl.Events) == 0 {
 		return
 	}
-	if other := q.namesake; other != nil {
-		q.Events = slices.DeleteFunc(slices.Clone(q.Events), func(e *corev1.Event) bool { return isAbout(e, other) })
+	if other := cl.nodeWithSameName; other != nil {
+		cl.Events = slices.DeleteFunc(slices.Clone(cl.Events), func(e *corev1.Event) bool { return isAbout(e, other) })
 	}
-	claim, node := q.identities()
+	claim, node := cl.identities()
 	for _, id := range [...]identity{claim, node} {
 		// A uid that was read off an object is proof. One taken from Events is not.
 		certain := id.uid != ""
 		if !certain {
-			id.adoptNewest(q.Events)
+			id.adoptNewest(cl.Events)
 		}
-		for _, e := range q.Events {
+		for _, e := range cl.Events {
 			if !id.names(e) {
 				continue
 			}
@@ -190,47 +190,56 @@ func (q *inquiry) readEvents() {
 				}
 				first = last // a series that an earlier object began
 			}
-			q.readEvent(e, first, last)
+			cl.readEvent(e, first, last)
 		}
 	}
 }
 
-func (q *inquiry) readEvent(e *corev1.Event, first, last time.Time) {
+func (cl *classifier) readEvent(e *corev1.Event, first, last time.Time) {
 	add := func(t Termination) {
-		q.signals = append(q.signals, signal{Termination: t, source: fromEvent, lastSeen: last, mayBeEcho: t.Cause.generic() && e.Reason != "ASGLifecycle"})
+		cl.signals = append(cl.signals, signal{Termination: t, origin: fromEvent, lastSeen: last, mayFollowDeletion: t.Cause.generic() && e.Reason != "ASGLifecycle"})
 	}
 	// An object that is still there says for itself whether it is being deleted.
 	gone := func() {
-		if q.eventsAlone() {
-			q.add(fromDeletion, unknown(noEvidence))
+		if cl.eventsAlone() {
+			cl.add(fromDeletion, unknown(noEvidence))
 		}
 	}
 	draining := func() {
 		gone()
-		if q.eventsAlone() {
-			q.deleted = earliest(q.deleted, first)
+		if cl.eventsAlone() {
+			cl.deleted = earliest(cl.deleted, first)
 		}
 	}
 	switch e.Reason {
 	case "RegisteredNode": // only tells nodes of one name apart
 	case "Uncordon":
-		q.uncordoned = latest(q.uncordoned, last)
-	case "RemovingNode", "DeletingNode", "Drained":
+		cl.uncordoned = latest(cl.uncordoned, last)
+	case "RemovingNode", "Drained":
 		gone()
+	case "DeletingNode":
+		// The cloud controller sends it for one cause only.
+		gone()
+		add(observed(InstanceTerminated, first, "The cloud controller deleted the Node because its instance no longer existed."))
+	case ReasonExplained:
+		gone()
+		if t, ok := decodeEventMessage(e.Message); ok {
+			cl.add(fromMark, t)
+		}
 	case "FailedDraining":
 		draining()
 	case "TerminationGracePeriodExpiring":
 		draining()
 		if deadline, err := time.Parse(time.RFC3339, strings.TrimPrefix(e.Message, "All pods will be deleted by ")); err == nil {
-			q.grace = earliest(q.grace, deadline)
+			cl.grace = earliest(cl.grace, deadline)
 		}
 	case "TerminatingOnInterruption":
-		q.onInterruption = true
-		q.add(fromObject, unknown("Karpenter deleted the NodeClaim because of an interruption, but nothing shows of which kind."))
+		cl.onInterruption = true
+		cl.add(fromObject, unknown("Karpenter deleted the NodeClaim because of an interruption, but nothing shows of which kind."))
 	case "DisruptionTerminating":
 		gone()
 		_, reason, _ := strings.Cut(e.Message, ": ")
-		if t := disruption(reason, first, "Karpenter's DisruptionTerminating Event"); t.Cause != Unknown || q.eventsAlone() || !q.deleted.IsZero() {
+		if t := disruption(reason, first, "Karpenter's DisruptionTerminating Event"); t.Cause != Unknown || cl.eventsAlone() || !cl.deleted.IsZero() {
 			add(t)
 		}
 	case "PreemptScheduled":
@@ -249,7 +258,7 @@ func (q *inquiry) readEvent(e *corev1.Event, first, last time.Time) {
 		case strings.HasPrefix(e.Message, "Status condition transitioned"):
 			// Karpenter also reports its conditions as Events, and one of them is named InstanceTerminating.
 			gone()
-			q.released = earliest(q.released, first)
+			cl.released = earliest(cl.released, first)
 		case cause == SpotInterrupt:
 			add(ec2Spot(first, message))
 		default:

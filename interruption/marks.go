@@ -19,12 +19,16 @@ const (
 	AnnotationTermination = "nodedrift.io/termination"
 	// TaintKey is the key of the Node taint whose value is the cause.
 	TaintKey = "nodedrift.io/terminating"
+	// ReasonExplained is the reason of the Event about a NodeClaim that has gone.
+	ReasonExplained = "TerminationExplained"
 )
 
 const (
 	annotationVersion = 1
 	// conditionTrailer opens the part of a condition's message that holds what the condition has no field for.
 	conditionTrailer = "[v1 "
+	// These enclose the evidence in an Event's message, which is read back and so is a stored format.
+	evidenceOpens, evidenceCloses = " (evidence: ", "). "
 )
 
 type annotation struct {
@@ -79,10 +83,22 @@ func (t Termination) Taint() (corev1.Taint, bool) {
 	return corev1.Taint{Key: TaintKey, Value: value, Effect: corev1.TaintEffectNoSchedule}, true
 }
 
+// EventMessage returns the message for an Event with the reason [ReasonExplained].
+func (t Termination) EventMessage() string {
+	return string(t.Cause) + evidenceOpens + string(t.Evidence) + evidenceCloses + t.Message
+}
+
+func decodeEventMessage(message string) (Termination, bool) {
+	cause, rest, _ := strings.Cut(message, evidenceOpens)
+	evidence, rest, _ := strings.Cut(rest, strings.TrimSpace(evidenceCloses))
+	t := Termination{Cause: Cause(cause), Evidence: Evidence(evidence), Message: strings.TrimSpace(rest)}
+	return t, t.Cause.markable() && t.Cause != Unknown && (t.Evidence == Observed || t.Evidence == Inferred)
+}
+
 func (c Cause) markable() bool { return c.Involuntary() || c.byKarpenter() || c == Unknown }
 
 // readCondition reads our condition back. One without a trailer was written by someone who knew the cause.
-func (q *inquiry) readCondition(reason, message string, at time.Time) {
+func (cl *classifier) readCondition(reason, message string, at time.Time) {
 	if !Cause(reason).Involuntary() {
 		return
 	}
@@ -102,29 +118,29 @@ func (q *inquiry) readCondition(reason, message string, at time.Time) {
 			}
 		}
 	}
-	q.signals = append(q.signals, signal{Termination: t, source: fromMark, lastSeen: at})
+	cl.signals = append(cl.signals, signal{Termination: t, origin: fromMark, lastSeen: at})
 }
 
-func (q *inquiry) readMarks() {
-	if q.Node == nil {
+func (cl *classifier) readMarks() {
+	if cl.Node == nil {
 		return
 	}
-	if t, ok := decodeAnnotation(q.Node.Annotations[AnnotationTermination]); ok {
-		q.add(fromMark, t)
+	if t, ok := decodeAnnotation(cl.Node.Annotations[AnnotationTermination]); ok {
+		cl.add(fromMark, t)
 		return
 	}
 	// The label and the taint do not record how well the cause was known.
-	q.readBareMark(q.Node.Labels[LabelCause], "label "+LabelCause)
-	for i := range q.Node.Spec.Taints {
-		if taint := &q.Node.Spec.Taints[i]; taint.Key == TaintKey {
-			q.readBareMark(taint.Value, "taint "+TaintKey)
+	cl.readBareMark(cl.Node.Labels[LabelCause], "label "+LabelCause)
+	for i := range cl.Node.Spec.Taints {
+		if taint := &cl.Node.Spec.Taints[i]; taint.Key == TaintKey {
+			cl.readBareMark(taint.Value, "taint "+TaintKey)
 		}
 	}
 }
 
-func (q *inquiry) readBareMark(value, mark string) {
+func (cl *classifier) readBareMark(value, mark string) {
 	if cause := Cause(value); cause.markable() && cause != Unknown {
-		q.add(fromMark, inferred(cause, time.Time{}, "The Node's "+mark+" says "+value+"."))
+		cl.add(fromMark, inferred(cause, time.Time{}, "The Node's "+mark+" says "+value+"."))
 	}
 }
 

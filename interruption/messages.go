@@ -25,7 +25,12 @@ func eventBridge(m object) ([]Notice, error) {
 		}
 	case "aws.ec2/EC2 Capacity Reservation Instance Interruption Warning":
 		read = func(detail object, at time.Time) ([]Notice, error) {
-			return forInstance(detail, "instance-id", observed(CapacityReservationInterrupt, at, "EC2 sent a capacity reservation interruption warning."))
+			t := observed(CapacityReservationInterrupt, at, "EC2 sent a capacity reservation interruption warning.")
+			var err error
+			if t.Deadline, err = detail.time("instance-termination-time"); err != nil {
+				return nil, err
+			}
+			return forInstance(detail, "instance-id", t)
 		}
 	case "aws.ec2/EC2 Instance State-change Notification":
 		read = stateChange

@@ -31,10 +31,10 @@ func (n Notice) Matches(providerID string) bool {
 	return strings.EqualFold(id[strings.LastIndexByte(id, '/')+1:], n.InstanceID)
 }
 
-func (q *inquiry) readNotices() {
-	for _, n := range q.Notices {
-		if n.Cause != "" && (n.InstanceID == "" || n.Matches(q.providerID())) {
-			q.signals = append(q.signals, signal{Termination: n.Termination, source: fromNotice, mayBeEcho: n.Cause.generic()})
+func (cl *classifier) readNotices() {
+	for _, n := range cl.Notices {
+		if n.Cause != "" && (n.InstanceID == "" || n.Matches(cl.providerID())) {
+			cl.signals = append(cl.signals, signal{Termination: n.Termination, origin: fromNotice, mayFollowDeletion: n.Cause.generic()})
 		}
 	}
 }

@@ -52,6 +52,7 @@ func parseCases() []parseCase {
 		{"spot", spotWarning("i-1"), about(spot(0), "i-1")},
 		{"rebalance", bridge("aws.ec2", "EC2 Instance Rebalance Recommendation", `{"instance-id":"i-1"}`), about(advice(seen(interruption.RebalanceRecommendation, 0)), "i-1")},
 		{"capacity reservation", bridge("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning", `{"instance-id":"i-1"}`), about(seen(interruption.CapacityReservationInterrupt, 0), "i-1")},
+		{"capacity reservation with its deadline", bridge("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning", `{"instance-id":"i-1","instance-termination-time":"2026-12-25T10:02:00Z"}`), about(by(120, seen(interruption.CapacityReservationInterrupt, 0)), "i-1")},
 		{"stopping", state("stopping"), about(seen(interruption.InstanceStopped, 0), "i-1")},
 		{"stopped", state("stopped"), about(seen(interruption.InstanceStopped, 0), "i-1")},
 		{"shutting down", state("shutting-down"), about(seen(interruption.InstanceTerminated, 0), "i-1")},

@@ -51,6 +51,8 @@ func Azure() *Rules {
 			{corev1.NodeReady, corev1.ConditionFalse, 10 * time.Minute},
 			{corev1.NodeReady, corev1.ConditionUnknown, 10 * time.Minute},
 			{"kubernetes.azure.com/NodeHealthy", corev1.ConditionFalse, 0},
+			// Karpenter does not read its message, and so replaces a node that has only been advised to move.
+			{"PreemptionScheduled", corev1.ConditionTrue, 0},
 		},
 	}
 }

@@ -1,0 +1,37 @@
+package history
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// ConfigMapLabel marks the ConfigMaps of the record. Its value is [Head] or [Archive].
+const ConfigMapLabel = "nodedrift.io/history"
+
+const (
+	// Head is the one ConfigMap that changes. It holds the rollouts and the newest terminations.
+	Head = "head"
+	// Archive is a ConfigMap of older terminations.
+	Archive = "archive"
+)
+
+// The reasons of the Events that say where a pod ran and what ended it.
+const (
+	reasonScheduled = "Scheduled"
+	reasonEvicted   = "Evicted"
+	reasonDisrupted = "Disrupted"
+	// reasonDeleted is on the pod's owner, and names the pod in its message.
+	reasonDeleted = "SuccessfulDelete"
+)
+
+// RelevantEvent reports whether [Read] could use the Event. Dropping all others changes no answer.
+func RelevantEvent(e *corev1.Event) bool {
+	switch e.Reason {
+	case reasonScheduled, reasonEvicted, reasonDisrupted:
+		return e.InvolvedObject.Kind == "Pod"
+	case reasonDeleted:
+		return true
+	}
+	return interruption.Relevant(e)
+}
