@@ -6,10 +6,10 @@ import (
 
 	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
@@ -98,7 +98,7 @@ func (c *causes) suspect(doubt string) {
 }
 
 func (e *evaluator) causes(claim *v1.NodeClaim) causes {
-	c := causes{launched: trueCondition(claim, v1.ConditionTypeLaunched), marked: trueCondition(claim, v1.ConditionTypeDrifted)}
+	c := causes{launched: kube.TrueCondition(claim, v1.ConditionTypeLaunched), marked: kube.TrueCondition(claim, v1.ConditionTypeDrifted)}
 	if e.NodePool == nil {
 		// Karpenter never judges a claim that belongs to no pool.
 		if name := claim.Labels[v1.NodePoolLabelKey]; name != "" {
@@ -154,14 +154,4 @@ func (e *evaluator) verdict(claim *v1.NodeClaim, c *causes) Verdict {
 	}
 	e.explain(claim, c, &v)
 	return v
-}
-
-func trueCondition(claim *v1.NodeClaim, conditionType string) *status.Condition {
-	conditions := claim.GetConditions()
-	for i := range conditions {
-		if conditions[i].Type == conditionType && conditions[i].Status == metav1.ConditionTrue {
-			return &conditions[i]
-		}
-	}
-	return nil
 }

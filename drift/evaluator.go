@@ -77,7 +77,7 @@ func (e *evaluator) stampPool() {
 	e.pool = stamp{hash: pool.Hash(), version: v1.NodePoolHashVersion, fromSpec: true}
 	observation := provider.PoolObservation(pool)
 	if observation == provider.Unstamped {
-		e.warn(e.poolName, noObservedGeneration)
+		e.warn("NoObservedGeneration", e.poolName, noObservedGeneration)
 	}
 
 	switch {
@@ -87,7 +87,7 @@ func (e *evaluator) stampPool() {
 			e.pool.doubt = fmt.Sprintf("NodePool %s has an edit that Karpenter has not reconciled, and nodedrift cannot compute hash version %s. "+
 				"Try again in a moment, or upgrade nodedrift.", pool.Name, annotated.version)
 		} else {
-			e.warn(e.poolName, fmt.Sprintf("nodedrift cannot compute hash version %s, so hash annotations were compared as they stand", annotated.version))
+			e.warn("UnknownHashVersion", e.poolName, fmt.Sprintf("nodedrift cannot compute hash version %s, so hash annotations were compared as they stand", annotated.version))
 		}
 	case observation == provider.Pending:
 		e.needsProof = e.hasUnknownTemplateFields()
@@ -114,7 +114,7 @@ func (e *evaluator) stampClass() {
 	class := e.NodeClass
 	if class == nil {
 		if len(e.NodeClaims) > 0 {
-			e.warn(e.className, "it is not in the input, so drift from it is known only where Karpenter has marked it")
+			e.warn("NodeClassMissing", e.className, "it is not in the input, so drift from it is known only where Karpenter has marked it")
 		}
 		return
 	}
@@ -134,7 +134,7 @@ func (e *evaluator) stampClass() {
 		return
 	case provider.Unstamped:
 		if e.class.key != "" {
-			e.warn(e.className, noObservedGeneration)
+			e.warn("NoObservedGeneration", e.className, noObservedGeneration)
 		}
 	}
 	for i := range e.rules.Checks {
@@ -143,7 +143,7 @@ func (e *evaluator) stampClass() {
 			continue
 		}
 		if check.NeedsNode && e.Nodes == nil {
-			e.warn(e.className, "without Nodes, "+check.Reason+" is known only where Karpenter has marked it")
+			e.warn("NodeDriftNotChecked", e.className, "without Nodes, "+check.Reason+" is known only where Karpenter has marked it")
 		}
 		if test := check.Prove(class); test != nil {
 			e.tests = append(e.tests, classTest{check, test})
@@ -182,13 +182,13 @@ func (e *evaluator) classDiffers(claim *v1.NodeClaim) (differs bool, doubt strin
 	switch {
 	case e.class.key == "":
 		if e.class.doubt == "" && e.rules.HashAnnotation != "" && claim.Annotations[e.rules.HashAnnotation] != "" {
-			e.warn(e.className, "it has no hash annotation although its claims do, so its hashed fields went unchecked")
+			e.warn("HashMissing", e.className, "it has no hash annotation although its claims do, so its hashed fields went unchecked")
 		}
 	case hash == "" || version == "" || e.class.hash == "" || e.class.version == "":
 	case version == e.class.version:
 		differs = hash != e.class.hash
 	case e.rules.NeverRestamps:
-		e.warn(e.className, "some claims have an older hash version, which this provider never updates, so no edit of a hashed field drifts them")
+		e.warn("OldHashVersion", e.className, "some claims have an older hash version, which this provider never updates, so no edit of a hashed field drifts them")
 	default:
 		return false, versionDoubt(e.className, version, e.class.version)
 	}
@@ -200,7 +200,9 @@ func versionDoubt(object, claimVersion, version string) string {
 		"Karpenter restamps claims after an upgrade: wait for that.", claimVersion, object, version)
 }
 
-func (e *evaluator) warn(object, message string) { e.warnings[Warning{object, message}] = struct{}{} }
+func (e *evaluator) warn(code, object, message string) {
+	e.warnings[Warning{Object: object, Message: message, Code: code}] = struct{}{}
+}
 
 func (e *evaluator) sortedWarnings() []Warning {
 	return slices.SortedFunc(maps.Keys(e.warnings), func(a, b Warning) int {

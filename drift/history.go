@@ -34,7 +34,7 @@ type launch struct {
 func (e *evaluator) launchOf(claim *v1.NodeClaim) (*launch, snapshot.Taken) {
 	s, record, err := e.Snapshots.For(claim)
 	if err != nil {
-		e.warn("NodeClaim/"+claim.Name, "its changes are shown without its snapshot: "+err.Error())
+		e.warn("SnapshotUnreadable", "NodeClaim/"+claim.Name, "its changes are shown without its snapshot: "+err.Error())
 	}
 	if s == nil {
 		return nil, snapshot.Taken{}

@@ -9,6 +9,7 @@ import (
 
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 )
 
@@ -45,7 +46,7 @@ func newer(claim, than *v1.NodeClaim) bool {
 func endedAfter(last *v1.NodeClaim, claims []*v1.NodeClaim, verdicts []Verdict) bool {
 	for i, claim := range claims {
 		if verdicts[i].State == Current && claim.CreationTimestamp.After(last.CreationTimestamp.Time) &&
-			trueCondition(claim, v1.ConditionTypeInitialized) != nil {
+			kube.TrueCondition(claim, v1.ConditionTypeInitialized) != nil {
 			return true
 		}
 	}
@@ -72,7 +73,7 @@ func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *causes) {
 		return
 	}
 	created, drifted := claim.CreationTimestamp.Time, c.marked.LastTransitionTime.Time
-	initialized := trueCondition(claim, v1.ConditionTypeInitialized)
+	initialized := kube.TrueCondition(claim, v1.ConditionTypeInitialized)
 	young := drifted.Sub(created) <= youth || initialized != nil && drifted.Before(initialized.LastTransitionTime.Time)
 	if !young || e.Now.Sub(drifted).Abs() < flap {
 		return

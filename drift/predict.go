@@ -107,12 +107,12 @@ func newPredictor(in Input, proposal Proposal) *predictor {
 		for _, c := range edits {
 			switch {
 			case c.Path == wholeSpec:
-				p.warn(object, "its manifest has nothing to be compared with, so every node may drift")
+				p.warn("NothingToCompare", object, "its manifest has nothing to be compared with, so every node may drift")
 			case c.Effect != provider.EffectUnknown:
 			case c.To == nil:
-				p.warn(object, "nodedrift does not know what removing "+c.Path+" does: if the API server fills it in, spell it out in the manifest")
+				p.warn("UnknownField", object, "nodedrift does not know what removing "+c.Path+" does: if the API server fills it in, spell it out in the manifest")
 			default:
-				p.warn(object, "nodedrift does not know what changing "+c.Path+" does: it is misspelt, or from a Karpenter or provider without rules")
+				p.warn("UnknownField", object, "nodedrift does not know what changing "+c.Path+" does: it is misspelt, or from a Karpenter or provider without rules")
 			}
 		}
 	}

@@ -89,7 +89,7 @@ func (p *predictor) tallyClass(claim *v1.NodeClaim, now *causes, t *tally) {
 			t.doubt(ReasonNodeClass)
 		} else if doubt != "" && t.lifted.Reason != "" {
 			t.may.note(ReasonNodeClass)
-			p.warn(p.className, "it could not be compared with some claims, so whether they recover is unknown: 'nodedrift status' says why")
+			p.warn("RecoveryUnknown", p.className, "it could not be compared with some claims, so whether they recover is unknown: 'nodedrift status' says why")
 		}
 	case doubt != "" || p.class.key == "":
 		t.settle(now.class, now.class, ReasonNodeClass)

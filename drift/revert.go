@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
@@ -47,7 +48,7 @@ func (p *predictor) isRevert(e revertEvidence) bool {
 	old, began := map[hashes]bool{}, p.Now
 	for _, claim := range e.restored {
 		old[of(claim)] = true
-		if marked := trueCondition(claim, v1.ConditionTypeDrifted); marked != nil && marked.LastTransitionTime.Time.Before(began) {
+		if marked := kube.TrueCondition(claim, v1.ConditionTypeDrifted); marked != nil && marked.LastTransitionTime.Time.Before(began) {
 			began = marked.LastTransitionTime.Time
 		}
 	}

@@ -33,7 +33,7 @@ func (p *predictor) splitServerDefaults(all []snapshot.Change, proposed snapshot
 		}
 	}
 	if !tracked && len(paths) > 0 {
-		p.warn(p.after.className, "fields that the last apply left out too were taken for defaults, and nodes may drift if something else set them: "+strings.Join(paths, ", "))
+		p.warn("DefaultsAssumed", p.after.className, "fields that the last apply left out too were taken for defaults, and nodes may drift if something else set them: "+strings.Join(paths, ", "))
 	}
 	return edits, defaults
 }

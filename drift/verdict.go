@@ -82,6 +82,8 @@ type Warning struct {
 	// Object is "Kind/name".
 	Object  string
 	Message string
+	// Code is stable, unlike the wording.
+	Code string
 }
 
 // Loop says that replacements drift too, so that the rollout cannot end.

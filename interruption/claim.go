@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 )
 
@@ -21,7 +22,7 @@ func (cl *classifier) readDeletion() {
 		cl.deleted = c.DeletionTimestamp.Time
 	}
 	if n := cl.Node; n != nil && n.DeletionTimestamp != nil {
-		cl.deleted = earliest(cl.deleted, n.DeletionTimestamp.Time)
+		cl.deleted = kube.Earliest(cl.deleted, n.DeletionTimestamp.Time)
 	}
 	if !cl.deleted.IsZero() {
 		cl.add(fromDeletion, unknown(noEvidence))
@@ -50,7 +51,7 @@ func (cl *classifier) readClaim() {
 			}
 			cl.add(fromObject, disruption(reason, c.LastTransitionTime.Time, "The NodeClaim's DisruptionReason condition"))
 		case v1.ConditionTypeInstanceTerminating:
-			cl.released = earliest(cl.released, c.LastTransitionTime.Time)
+			cl.released = kube.Earliest(cl.released, c.LastTransitionTime.Time)
 			cl.add(fromDeletion, unknown(noEvidence))
 		case ConditionInterrupted:
 			cl.readCondition(c.Reason, c.Message, c.LastTransitionTime.Time)

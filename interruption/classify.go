@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 )
 
@@ -125,15 +126,15 @@ func (cl *classifier) decide() *Termination {
 		if s.Cause != t.Cause || s.Advisory != t.Advisory {
 			continue
 		}
-		t.NoticeTime = earliest(t.NoticeTime, s.NoticeTime)
+		t.NoticeTime = kube.Earliest(t.NoticeTime, s.NoticeTime)
 		// Maintenance can be postponed, and our record of the old date must not undo that.
 		postponed := t.Cause == ScheduledChange && s.origin == fromMark && !best.Deadline.IsZero()
 		if !postponed {
-			t.Deadline = earliest(t.Deadline, s.Deadline)
+			t.Deadline = kube.Earliest(t.Deadline, s.Deadline)
 		}
 	}
 	if !t.Advisory {
-		t.Deadline = earliest(t.Deadline, cl.grace)
+		t.Deadline = kube.Earliest(t.Deadline, cl.grace)
 	}
 	t.Deadline, t.NoticeTime = t.Deadline.UTC(), t.NoticeTime.UTC()
 	return &t
@@ -164,7 +165,7 @@ const (
 
 // stands reports whether a signal still says something about the node.
 func (cl *classifier) stands(s signal, going bool) bool {
-	seen := latest(s.lastSeen, s.NoticeTime)
+	seen := kube.Latest(s.lastSeen, s.NoticeTime)
 	// The moment to explain is the deletion or, until there is one, the present.
 	moment := cl.deleted
 	if moment.IsZero() && !cl.eventsAlone() {
@@ -188,7 +189,7 @@ func (cl *classifier) stands(s signal, going bool) bool {
 		return going && !olderThan(seen, disruptionLead)
 	case s.Cause == ScheduledChange && recorded:
 		// Maintenance ends or is called off. Its Event stays, and our mark must not keep itself alive for ever.
-		date := latest(seen, s.Deadline)
+		date := kube.Latest(seen, s.Deadline)
 		calledOff := !seen.IsZero() && seen.Before(cl.uncordoned)
 		return !calledOff && !olderThan(date, maintenanceExpiry) && (going || !date.IsZero() || s.origin == fromEvent)
 	}

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
 )
 
 const (
@@ -79,19 +81,6 @@ func CoreEvent(e *eventsv1.Event) *corev1.Event {
 	return core
 }
 
-// eventTimes returns when an Event was first and last seen, whichever API wrote it.
-func eventTimes(e *corev1.Event) (first, last time.Time) {
-	first = earliest(earliest(e.FirstTimestamp.Time, e.EventTime.Time), e.LastTimestamp.Time)
-	if first.IsZero() {
-		first = e.CreationTimestamp.Time
-	}
-	last = latest(first, e.LastTimestamp.Time)
-	if e.Series != nil {
-		last = latest(last, e.Series.LastObservedTime.Time)
-	}
-	return first, last
-}
-
 // identity tells an object from earlier ones of its name. Node names recur on AWS, where they are addresses.
 type identity struct {
 	kind, name string
@@ -118,14 +107,14 @@ func (id *identity) adoptNewest(events []*corev1.Event) {
 		if !id.names(e) || eventUID(e) == "" {
 			continue
 		}
-		if _, last := eventTimes(e); cmp.Or(last.Compare(newest), cmp.Compare(eventUID(e), id.uid)) > 0 {
+		if last := kube.LastSeen(e); cmp.Or(last.Compare(newest), cmp.Compare(eventUID(e), id.uid)) > 0 {
 			newest, id.uid = last, eventUID(e)
 		}
 	}
 	for _, e := range events {
 		if id.names(e) && eventUID(e) != "" && eventUID(e) != id.uid {
-			_, last := eventTimes(e)
-			id.since = latest(id.since, last.Add(time.Second))
+			last := kube.LastSeen(e)
+			id.since = kube.Latest(id.since, last.Add(time.Second))
 		}
 	}
 }
@@ -140,7 +129,7 @@ func (cl *classifier) identities() (claim, node identity) {
 		node.name, node.since = c.Status.NodeName, claim.since
 	}
 	if n := cl.Node; n != nil {
-		node.name, node.uid, node.since = n.Name, n.UID, latest(node.since, n.CreationTimestamp.Time)
+		node.name, node.uid, node.since = n.Name, n.UID, kube.Latest(node.since, n.CreationTimestamp.Time)
 		for _, owner := range n.OwnerReferences {
 			if cl.NodeClaim == nil && owner.Kind == kindNodeClaim {
 				claim.name, claim.uid = owner.Name, owner.UID
@@ -157,7 +146,7 @@ func isAbout(e *corev1.Event, node *corev1.Node) bool {
 	if uid := eventUID(e); uid != "" && node.UID != "" {
 		return uid == node.UID
 	}
-	_, last := eventTimes(e)
+	last := kube.LastSeen(e)
 	return !last.Before(node.CreationTimestamp.Time)
 }
 
@@ -183,7 +172,7 @@ func (cl *classifier) readEvents() {
 			if uid != "" && uid != id.uid {
 				continue
 			}
-			first, last := eventTimes(e)
+			first, last := kube.FirstSeen(e), kube.LastSeen(e)
 			if (uid == "" || !certain) && first.Before(id.since) {
 				if last.Before(id.since) {
 					continue
@@ -208,13 +197,13 @@ func (cl *classifier) readEvent(e *corev1.Event, first, last time.Time) {
 	draining := func() {
 		gone()
 		if cl.eventsAlone() {
-			cl.deleted = earliest(cl.deleted, first)
+			cl.deleted = kube.Earliest(cl.deleted, first)
 		}
 	}
 	switch e.Reason {
 	case "RegisteredNode": // only tells nodes of one name apart
 	case "Uncordon":
-		cl.uncordoned = latest(cl.uncordoned, last)
+		cl.uncordoned = kube.Latest(cl.uncordoned, last)
 	case "RemovingNode", "Drained":
 		gone()
 	case "DeletingNode":
@@ -231,7 +220,7 @@ func (cl *classifier) readEvent(e *corev1.Event, first, last time.Time) {
 	case "TerminationGracePeriodExpiring":
 		draining()
 		if deadline, err := time.Parse(time.RFC3339, strings.TrimPrefix(e.Message, "All pods will be deleted by ")); err == nil {
-			cl.grace = earliest(cl.grace, deadline)
+			cl.grace = kube.Earliest(cl.grace, deadline)
 		}
 	case "TerminatingOnInterruption":
 		cl.onInterruption = true
@@ -258,7 +247,7 @@ func (cl *classifier) readEvent(e *corev1.Event, first, last time.Time) {
 		case strings.HasPrefix(e.Message, "Status condition transitioned"):
 			// Karpenter also reports its conditions as Events, and one of them is named InstanceTerminating.
 			gone()
-			cl.released = earliest(cl.released, first)
+			cl.released = kube.Earliest(cl.released, first)
 		case cause == SpotInterrupt:
 			add(ec2Spot(first, message))
 		default:

@@ -106,18 +106,3 @@ func ec2Spot(at time.Time, message string) Termination {
 	}
 	return t
 }
-
-// earliest returns the earlier time, where the zero time means unknown.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

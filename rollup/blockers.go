@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutil "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
 )
 
 // blockers lists everything that keeps Karpenter from replacing a claim, or from finishing.
@@ -54,11 +56,11 @@ func (r *rollout) drainIsStuck(claim *v1.NodeClaim) bool {
 func drainStuckBlocker(m *member) Blocker {
 	message := "the node is being deleted and has not gone, with no termination deadline ahead"
 	remedy := "evict or delete the pods left on it, and check their finalizers and volumes"
-	if isTrue(m.claim.GetConditions(), v1.ConditionTypeInstanceTerminating) {
+	if kube.IsTrue(m.claim, v1.ConditionTypeInstanceTerminating) {
 		remedy = "the drain is over and the cloud has not ended the instance: look at it there, and at Karpenter's log"
 	}
 	for _, step := range []string{v1.ConditionTypeDrained, v1.ConditionTypeVolumesDetached} {
-		if c := condition(m.claim.GetConditions(), step); c != nil && !isTrue(m.claim.GetConditions(), step) {
+		if c := kube.Condition(m.claim, step); c != nil && !kube.IsTrue(m.claim, step) {
 			message += "; it is waiting on " + step
 			break
 		}
@@ -71,9 +73,9 @@ func notInitializedBlocker(m *member) Blocker {
 		Kind: BlockerNotInitialized, Object: m.name(), Message: "the node has not initialized",
 		Remedy: "wait, or look at its readiness, startup taints and extended resources",
 	}
-	c := condition(m.claim.GetConditions(), v1.ConditionTypeInitialized)
+	c := kube.Condition(m.claim, v1.ConditionTypeInitialized)
 	switch {
-	case !isTrue(m.claim.GetConditions(), v1.ConditionTypeInitialized):
+	case !kube.IsTrue(m.claim, v1.ConditionTypeInitialized):
 		b.Since = m.claim.CreationTimestamp.UTC()
 		if c != nil && c.Message != "" {
 			b.Message += ": " + c.Message
@@ -89,7 +91,7 @@ func doNotDisrupt(m *member) bool {
 	if m.node != nil && m.node.Labels[v1.NodeRegisteredLabelKey] == "true" {
 		return m.node.Annotations[v1.DoNotDisruptAnnotationKey] == "true"
 	}
-	if m.node == nil && isTrue(m.claim.GetConditions(), v1.ConditionTypeRegistered) {
+	if m.node == nil && kube.IsTrue(m.claim, v1.ConditionTypeRegistered) {
 		return false
 	}
 	return m.claim.Annotations[v1.DoNotDisruptAnnotationKey] == "true"
@@ -121,7 +123,7 @@ func pdbBlocker(pdb string) Blocker {
 func overlapBlocker(pdb string, all []string) Blocker {
 	return Blocker{
 		Kind: BlockerPDB, Object: pdb,
-		Message: fmt.Sprintf("a pod under more than one PodDisruptionBudget cannot be evicted (%s)", someOf(all)),
+		Message: fmt.Sprintf("a pod under more than one PodDisruptionBudget cannot be evicted (%s)", kube.SomeOf(all)),
 		Remedy:  "change their selectors so that each pod has one",
 	}
 }
@@ -200,7 +202,7 @@ func (g *blockerGroups) add(claim string, blockers []Blocker) {
 			g.groups = append(g.groups, BlockerGroup{Blocker: b})
 		}
 		g.groups[i].NodeClaims = append(g.groups[i].NodeClaims, claim)
-		g.groups[i].Since = earliest(g.groups[i].Since, b.Since)
+		g.groups[i].Since = kube.Earliest(g.groups[i].Since, b.Since)
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/robfig/cron/v3"
 	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
 )
 
 // unlimited is what Karpenter's functions return when no budget applies.
@@ -37,11 +39,11 @@ func (r *rollout) computeBudget() budget {
 	nodes := 0
 	for i := range r.members {
 		m := &r.members[i]
-		if !m.initialized || isTrue(m.claim.GetConditions(), v1.ConditionTypeInstanceTerminating) {
+		if !m.initialized || kube.IsTrue(m.claim, v1.ConditionTypeInstanceTerminating) {
 			continue
 		}
 		nodes++
-		if m.leaving || notReady(m.node) || isTrue(m.claim.GetConditions(), "Rebooting") {
+		if m.leaving || notReady(m.node) || kube.IsTrue(m.claim, "Rebooting") {
 			b.InUseBy = append(b.InUseBy, m.name())
 			if !m.leaving || r.drainIsStuck(m.claim) {
 				b.held = append(b.held, m.name())
@@ -58,7 +60,7 @@ func (r *rollout) computeBudget() budget {
 	nodes = max(nodes, 1)
 	allowed, err := pool.GetAllowedDisruptionsByReason(r.clock, nodes, v1.DisruptionReasonDrifted)
 	if err != nil {
-		r.warn("NodePool/"+r.pool.Name, "Karpenter cannot read one of its budgets, and so disrupts nothing: correct the schedule or the number of nodes")
+		r.warn("InvalidBudget", "NodePool/"+r.pool.Name, "Karpenter cannot read one of its budgets, and so disrupts nothing: correct the schedule or the number of nodes")
 		b.zero = true
 		return b
 	}
@@ -98,7 +100,7 @@ func (r *rollout) budgetBlocker() []Blocker {
 	case b.zero:
 		blocker.Message, blocker.Remedy = "the budget for drift is zero", "raise spec.disruption.budgets"
 	case !b.Unlimited && len(b.held) >= b.Allowed:
-		blocker.Message = fmt.Sprintf("the budget of %d is used up by NotReady or stuck nodes: %s", b.Allowed, someOf(b.held))
+		blocker.Message = fmt.Sprintf("the budget of %d is used up by NotReady or stuck nodes: %s", b.Allowed, kube.SomeOf(b.held))
 		blocker.Remedy = "repair or remove those nodes, or raise spec.disruption.budgets"
 	default:
 		return nil
@@ -134,7 +136,7 @@ func (r *rollout) nodeLimitBlocker() []Blocker {
 		b.Message += ", which leaves no room for a replacement"
 		b.Remedy = "raise spec.limits.nodes above spec.replicas"
 	case room <= int64(len(stuck)):
-		b.Message += ", and stuck nodes take the room for a replacement: " + someOf(stuck)
+		b.Message += ", and stuck nodes take the room for a replacement: " + kube.SomeOf(stuck)
 		b.Remedy = "remove those nodes, or raise spec.limits.nodes"
 	default:
 		return nil
@@ -179,13 +181,13 @@ func (c calendar) at(moment time.Time) (allowed int, boundary time.Time) {
 	for _, w := range c.windows {
 		opens := w.schedule.Next(moment.Add(-w.length))
 		if opens.After(moment) {
-			boundary = earliest(boundary, opens)
+			boundary = kube.Earliest(boundary, opens)
 			continue
 		}
 		// Karpenter counts a schedule that never fires as open, as here.
 		allowed = min(allowed, w.allowed)
 		if !opens.IsZero() {
-			boundary = earliest(boundary, opens.Add(w.length))
+			boundary = kube.Earliest(boundary, opens.Add(w.length))
 		}
 	}
 	return allowed, boundary

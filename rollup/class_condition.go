@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 )
 
@@ -38,7 +39,7 @@ func ClassCondition(class *unstructured.Unstructured, pools map[string]metav1.Co
 		c.Status, c.Reason, c.Message = metav1.ConditionUnknown, string(Unknown), "The class has just changed, and Karpenter may still find drift"
 	} else if c.Status != metav1.ConditionFalse {
 		slices.Sort(worst)
-		c.Message = c.Reason + ": NodePool " + someOf(worst)
+		c.Message = c.Reason + ": NodePool " + kube.SomeOf(worst)
 	}
 	return c
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
 )
 
 // ConditionType is the type of the condition on NodePools and NodeClasses.
@@ -79,7 +81,7 @@ func (p *NodePool) Condition(opts ConditionOptions) metav1.Condition {
 		c.Reason, detail = ReasonStalled, "No progress since "+since.Format(time.RFC3339)+"."
 	}
 	if detail != "" {
-		c.Message += ". " + shorten(detail)
+		c.Message += ". " + kube.Shorten(detail)
 	}
 	return c
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/interruption"
 )
 
@@ -69,20 +70,8 @@ func (x eventIndex) about(claim *v1.NodeClaim) []*corev1.Event {
 }
 
 func newestFirst(a, b *corev1.Event) int {
-	return cmp.Or(lastSeen(b).Compare(lastSeen(a)), firstSeen(a).Compare(firstSeen(b)),
+	return cmp.Or(kube.LastSeen(b).Compare(kube.LastSeen(a)), kube.FirstSeen(a).Compare(kube.FirstSeen(b)),
 		cmp.Compare(a.InvolvedObject.Name, b.InvolvedObject.Name), cmp.Compare(a.Message, b.Message))
-}
-
-func firstSeen(e *corev1.Event) time.Time {
-	return cmp.Or(earliest(e.FirstTimestamp.UTC(), e.EventTime.UTC()), earliest(e.CreationTimestamp.UTC(), e.LastTimestamp.UTC()))
-}
-
-func lastSeen(e *corev1.Event) time.Time {
-	times := []time.Time{firstSeen(e), e.LastTimestamp.UTC(), e.EventTime.UTC()}
-	if e.Series != nil {
-		times = append(times, e.Series.LastObservedTime.UTC())
-	}
-	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 // concerns rules out an Event about an earlier object of the same name.
@@ -96,7 +85,7 @@ func (m *member) concerns(e *corev1.Event) bool {
 	if uid != "" && e.InvolvedObject.UID != "" {
 		return uid == e.InvolvedObject.UID
 	}
-	return !lastSeen(e).Before(m.claim.CreationTimestamp.Time)
+	return !kube.LastSeen(e).Before(m.claim.CreationTimestamp.Time)
 }
 
 // statement is what one Event says about a claim. One without blockers still supersedes others.
@@ -115,7 +104,7 @@ func (m *member) statements() []statement {
 		blockers := parseBlocked(e.Message, m.name())
 		// With a grace period, an Event about a pod is about consolidation.
 		if m.claim.Spec.TerminationGracePeriod == nil || !slices.ContainsFunc(blockers, liftedByGracePeriod) {
-			out = append(out, statement{blockers, firstSeen(e), lastSeen(e)})
+			out = append(out, statement{blockers, kube.FirstSeen(e), kube.LastSeen(e)})
 		}
 	}
 	return out
@@ -151,7 +140,7 @@ func (r *rollout) reportedBlockers(m *member) []Blocker {
 func heldSince(b Blocker, since time.Time, older []statement) time.Time {
 	for _, s := range older {
 		if slices.ContainsFunc(s.blockers, b.sameCause) && since.Sub(s.last) <= eventLife {
-			since = earliest(since, s.first)
+			since = kube.Earliest(since, s.first)
 		} else if s.last.Before(since) {
 			break
 		}
@@ -190,7 +179,7 @@ func parseBlocked(message, node string) []Blocker {
 	switch {
 	case strings.Contains(lower, "not all pods would schedule"), strings.Contains(lower, "failed to schedule all pods"):
 		return []Blocker{{
-			Kind: BlockerUnschedulable, Object: append(names, node)[0], Message: shorten(message),
+			Kind: BlockerUnschedulable, Object: append(names, node)[0], Message: kube.Shorten(message),
 			Remedy: "let some NodePool fit its pods: check their selectors, and the pools' requirements and limits",
 		}}
 	case strings.Contains(lower, "nominated for a pending pod"):
@@ -214,13 +203,4 @@ func parseBlocked(message, node string) []Blocker {
 		return out
 	}
 	return nil
-}
-
-// shorten cuts a scheduler's message, which has a clause for every pool and instance type.
-func shorten(message string) string {
-	const most = 400
-	if runes := []rune(message); len(runes) > most {
-		return string(runes[:most]) + "…"
-	}
-	return message
 }

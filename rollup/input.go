@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -31,11 +32,20 @@ type Input struct {
 	// EventsV1 takes Events of the events.k8s.io API, instead of Events or beside them.
 	EventsV1 []*eventsv1.Event
 
+	// These say where a pod's volumes tie it, and which of them hold a drain. Nil means not read here too.
+	PersistentVolumeClaims []*corev1.PersistentVolumeClaim
+	PersistentVolumes      []*corev1.PersistentVolume
+	StorageClasses         []*storagev1.StorageClass
+	VolumeAttachments      []*storagev1.VolumeAttachment
+
 	// ConfigMaps holds the snapshots that claims refer to.
 	ConfigMaps []*corev1.ConfigMap
 	// RawNodePools is optional: NodePools as the API server sent them, which show the fields of a
 	// Karpenter newer than ours.
 	RawNodePools []*unstructured.Unstructured
+
+	// Warnings are those of whoever read the objects. Every result repeats them after its own.
+	Warnings []Warning
 
 	// Now decides budgets' schedules and the age of Events. It is required.
 	Now     time.Time

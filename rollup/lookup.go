@@ -14,7 +14,7 @@ import (
 
 // LaunchOf returns the configuration that a claim was launched from. name is the claim's or its node's.
 func LaunchOf(in Input, name string) (drift.Launch, error) {
-	c, err := newCluster(in)
+	c, err := newIndex(in)
 	if err != nil {
 		return drift.Launch{}, err
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
@@ -59,18 +60,18 @@ type poolManifest struct {
 	pool *v1.NodePool
 }
 
-func (c *cluster) readManifests(all []Manifest) (manifests, error) {
+func (c *evaluation) readManifests(all []Manifest) (manifests, error) {
 	out := manifests{pools: map[string]poolManifest{}, classes: map[v1.NodeClassReference]Manifest{}}
 	classGroups := map[string][]string{} // by kind
 	for _, pool := range c.pools {
-		ref := classReference(pool)
+		ref := kube.ClassOf(pool)
 		classGroups[ref.Kind] = append(classGroups[ref.Kind], ref.Group)
 	}
 	all = slices.DeleteFunc(slices.Clone(all), func(m Manifest) bool { return m.Object == nil })
 	slices.SortStableFunc(all, func(a, b Manifest) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Line, b.Line)) })
 	seen := map[v1.NodeClassReference]Manifest{}
 	for _, m := range all {
-		ref := referenceTo(m.Object)
+		ref := kube.ReferenceTo(m.Object)
 		isPool := ref.Kind == "NodePool" && ref.Group == "karpenter.sh"
 		if !isPool && !strings.HasSuffix(ref.Kind, "NodeClass") && !slices.Contains(classGroups[ref.Kind], ref.Group) {
 			continue
@@ -94,12 +95,12 @@ func (c *cluster) readManifests(all []Manifest) (manifests, error) {
 			out.classes[ref], err = m, c.checkClass(m.Object)
 		}
 		if err != nil {
-			return out, &ManifestError{m.Source, m.Line, className(ref), err}
+			return out, &ManifestError{m.Source, m.Line, kube.ClassName(ref), err}
 		}
 		seen[ref] = m
 		for _, key := range slices.Sorted(maps.Keys(m.Object.Object)) {
 			if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
-				c.warn(className(ref), fmt.Sprintf("field %q is outside its spec and has no effect: check the indentation", key))
+				c.warn("FieldOutsideSpec", kube.ClassName(ref), fmt.Sprintf("field %q is outside its spec and has no effect: check the indentation", key))
 			}
 		}
 	}
@@ -133,8 +134,8 @@ func without(errs, accepted field.ErrorList) field.ErrorList {
 	})
 }
 
-func (c *cluster) checkClass(class *unstructured.Unstructured) error {
-	gvk, live := class.GroupVersionKind(), c.classes[referenceTo(class)]
+func (c *evaluation) checkClass(class *unstructured.Unstructured) error {
+	gvk, live := class.GroupVersionKind(), c.classes[kube.ReferenceTo(class)]
 	rules, hashVersion := c.Options.Providers.For(gvk.GroupKind()), ""
 	if live != nil {
 		hashVersion = snapshot.ClassObject(live, c.Options.Providers).HashVersion
@@ -157,7 +158,7 @@ func (c *cluster) checkClass(class *unstructured.Unstructured) error {
 	return err
 }
 
-func (c *cluster) readPool(m Manifest) (poolManifest, error) {
+func (c *evaluation) readPool(m Manifest) (poolManifest, error) {
 	name := m.Object.GetName()
 	if version := m.Object.GetAPIVersion(); version != "karpenter.sh/v1" {
 		return poolManifest{}, field.NotSupported(field.NewPath("apiVersion"), version, []string{"karpenter.sh/v1"})
@@ -183,9 +184,9 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 	errs := checkPoolRules(pool)
 	if live := c.pools[name]; live != nil {
 		errs = without(errs, checkPoolRules(live))
-		before, after := classReference(live), classReference(pool)
+		before, after := kube.ClassOf(live), kube.ClassOf(pool)
 		if before.GroupKind() != after.GroupKind() || (live.Spec.Replicas == nil) != (pool.Spec.Replicas == nil) {
-			c.warn("NodePool/"+name, "the API server refuses to change the kind of its class or to add or remove replicas: the pool would have to be replaced")
+			c.warn("ImmutableField", "NodePool/"+name, "the API server refuses to change the kind of its class or to add or remove replicas: the pool would have to be replaced")
 		}
 	}
 	if len(errs) > 0 {
@@ -195,27 +196,27 @@ func (c *cluster) readPool(m Manifest) (poolManifest, error) {
 }
 
 // warnOfUnknownFields is for a new pool, which has no live one to differ from.
-func (c *cluster) warnOfUnknownFields(m poolManifest) {
+func (c *evaluation) warnOfUnknownFields(m poolManifest) {
 	known := snapshot.PoolObject(m.pool)
 	written := known
 	written.Spec, _ = m.Object.Object["spec"].(map[string]any)
 	for _, change := range snapshot.Diff(known, written, snapshot.Options{}) {
 		if change.Effect == provider.EffectUnknown {
-			c.warn("NodePool/"+m.pool.Name, "nodedrift does not know "+change.Path+": it is misspelt, or from a newer Karpenter")
+			c.warn("UnknownField", "NodePool/"+m.pool.Name, "nodedrift does not know "+change.Path+": it is misspelt, or from a newer Karpenter")
 		}
 	}
 }
 
 // checkConsolidateAfter covers a field that only Karpenter 1.15 lets a manifest leave out. A live
 // pool that has the default may be on that version, and an apply would leave its value in place anyway.
-func (c *cluster) checkConsolidateAfter(manifest *unstructured.Unstructured) error {
+func (c *evaluation) checkConsolidateAfter(manifest *unstructured.Unstructured) error {
 	written, _, _ := unstructured.NestedFieldNoCopy(manifest.Object, "spec", "disruption")
 	if disruption, present := written.(map[string]any); !present || disruption["consolidateAfter"] != nil {
 		return nil
 	}
 	if live := c.pools[manifest.GetName()]; live != nil {
 		if after := live.Spec.Disruption.ConsolidateAfter.Duration; after != nil && *after == 0 {
-			c.warn("NodePool/"+live.Name, "spec.disruption lacks consolidateAfter, which Karpenter requires before 1.15: add it")
+			c.warn("ConsolidateAfterMissing", "NodePool/"+live.Name, "spec.disruption lacks consolidateAfter, which Karpenter requires before 1.15: add it")
 			return nil
 		}
 	}
@@ -240,7 +241,7 @@ func checkPoolRules(pool *v1.NodePool) field.ErrorList {
 			errs = append(errs, field.Invalid(path, value, problem))
 		}
 	}
-	if ref := classReference(pool); ref.Group == "" || ref.Kind == "" || ref.Name == "" {
+	if ref := kube.ClassOf(pool); ref.Group == "" || ref.Kind == "" || ref.Name == "" {
 		errs = append(errs, field.Required(template.Child("spec", "nodeClassRef"), "group, kind and name must not be empty"))
 	}
 	for i, r := range pool.Spec.Template.Spec.Requirements {

@@ -12,6 +12,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
 )
 
 // Proposal is a change to be planned. Each manifest replaces the spec of the object of its name.
@@ -37,6 +38,8 @@ type Plan struct {
 	Kind       string    `json:"kind"`
 	Time       time.Time `json:"time"`
 	Warnings   []string  `json:"warnings"`
+	// WarningDetails has the same warnings in the same order, with their codes.
+	WarningDetails []Warning `json:"warningDetails"`
 	// NodePools has the pools that the manifests name, use the class of, or prune.
 	NodePools []PlannedPool `json:"nodePools"`
 	// NodeClaims has only the claims that are known to be affected.
@@ -118,17 +121,23 @@ type PlannedClaim struct {
 // [ErrNoNodePools], with [ErrNoManifests], or with a [*ManifestError] for a manifest that the API
 // server would refuse.
 func Preview(in Input, proposal Proposal) (*Plan, error) {
-	c, err := newCluster(in)
+	cluster, err := NewCluster(in)
 	if err != nil {
 		return nil, err
 	}
+	return cluster.Plan(proposal)
+}
+
+// Plan is [Preview] on a cluster that is already indexed.
+func (cluster *Cluster) Plan(proposal Proposal) (*Plan, error) {
+	c := cluster.index.evaluate()
 	m, err := c.readManifests(proposal.Manifests)
 	if err != nil {
 		return nil, err
 	}
 	plan := &Plan{
 		APIVersion: APIVersion, Kind: "Plan", Time: c.Now,
-		NodePools: []PlannedPool{}, NodeClaims: make([]PlannedClaim, 0, len(in.NodeClaims)),
+		NodePools: []PlannedPool{}, NodeClaims: make([]PlannedClaim, 0, len(c.NodeClaims)),
 	}
 	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(m.pools)))
 	slices.Sort(names)
@@ -137,11 +146,11 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 		outcomes := make([]drift.Outcome, len(c.claims[name]))
 		proposed, named := m.pools[name]
 		pool := cmp.Or(proposed.pool, c.pools[name])
-		class := m.classes[classReference(pool)]
+		class := m.classes[kube.ClassOf(pool)]
 		switch {
 		case !named && proposal.Prune:
 			row.Action = ActionDelete
-			c.warn("NodePool/"+name, "no manifest names it, so pruning deletes it with all its nodes")
+			c.warn("NodePoolPruned", "NodePool/"+name, "no manifest names it, so pruning deletes it with all its nodes")
 			for i, claim := range c.claims[name] {
 				if claim.DeletionTimestamp == nil {
 					outcomes[i] = drift.Outcome{Effect: drift.WillBeDeleted, Changes: []drift.Change{}}
@@ -153,18 +162,18 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 			outcomes = c.previewPool(&row, pool, proposed, class)
 		}
 		if live := c.pools[name]; live != nil && row.Action != ActionNone && len(outcomes) == 0 && countsNodes(live) {
-			c.warn("NodePool/"+name, "its status counts nodes but the input has none of its NodeClaims, so what this change replaces is unknown")
+			c.warn("NodeClaimsMissing", "NodePool/"+name, "its status counts nodes but the input has none of its NodeClaims, so what this change replaces is unknown")
 			row.countUnread(live)
 		}
 		plan.add(row, c.claims[name], outcomes)
 	}
 	for name, claims := range c.claims {
 		if name != "" && c.pools[name] == nil && slices.ContainsFunc(claims, isLive) {
-			c.warn("NodePool/"+name, "claims name it but it is not in the input, so what this change does to them is unknown")
+			c.warn("NodePoolMissing", "NodePool/"+name, "claims name it but it is not in the input, so what this change does to them is unknown")
 		}
 	}
 	plan.shareReverts()
-	plan.Warnings = c.sortedWarnings()
+	plan.Warnings, plan.WarningDetails = c.sortedWarnings()
 	return plan, nil
 }
 
@@ -216,8 +225,8 @@ func (p *Plan) add(row PlannedPool, claims []*v1.NodeClaim, outcomes []drift.Out
 	p.NodePools = append(p.NodePools, row)
 }
 
-func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed poolManifest, class Manifest) []drift.Outcome {
-	liveClass := c.classes[classReference(pool)]
+func (c *evaluation) previewPool(row *PlannedPool, pool *v1.NodePool, proposed poolManifest, class Manifest) []drift.Outcome {
+	liveClass := c.classes[kube.ClassOf(pool)]
 	outcomes := make([]drift.Outcome, len(c.claims[row.Name]))
 	responsible := proposed.Manifest
 	if c.pools[row.Name] == nil {
@@ -233,9 +242,7 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 			NodePool: proposed.pool, RawNodePool: proposed.Object, NodeClass: class.Object, LiveNodeClass: liveClass,
 		})
 		outcomes, row.Revert, row.Changes, row.Harmless = forecast.Outcomes, forecast.Revert, forecast.Changes, forecast.Harmless
-		for _, w := range forecast.Warnings {
-			c.warn(w.Object, w.Message)
-		}
+		c.passOn(forecast.Warnings)
 		row.Action = ActionNone
 		if edits := slices.Concat(row.Changes, row.Harmless); len(edits) > 0 {
 			row.Action = ActionUpdate
@@ -250,10 +257,10 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 	responsible = cmp.Or(responsible, class)
 	row.Source, row.Line = responsible.Source, responsible.Line
 	if class.Object == nil && liveClass == nil {
-		c.warn("NodePool/"+row.Name, "its "+className(classReference(pool))+" is neither in the input nor in the manifests")
+		c.warn("NodeClassMissing", "NodePool/"+row.Name, "its "+kube.ClassName(kube.ClassOf(pool))+" is neither in the input nor in the manifests")
 	}
 	if addsGracePeriod(row.Changes) {
-		c.warn("NodePool/"+row.Name, gracePeriodWarning)
+		c.warn("GracePeriodAdded", "NodePool/"+row.Name, gracePeriodWarning)
 	}
 
 	r := c.newRollout(row.Name, pool)
@@ -270,8 +277,8 @@ func (c *cluster) previewPool(row *PlannedPool, pool *v1.NodePool, proposed pool
 }
 
 // scaleDown counts the nodes that a static pool loses. Which they are is Karpenter's choice.
-func (c *cluster) scaleDown(row *PlannedPool, before, after int64) {
-	c.warn("NodePool/"+row.Name, fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, so they are counted but not listed", before, after))
+func (c *evaluation) scaleDown(row *PlannedPool, before, after int64) {
+	c.warn("ReplicasLowered", "NodePool/"+row.Name, fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, so they are counted but not listed", before, after))
 	var running int64
 	for _, claim := range c.claims[row.Name] {
 		if isLive(claim) {

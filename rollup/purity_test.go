@@ -97,10 +97,10 @@ func TestPurity(t *testing.T) {
 
 func TestLibraryDependencies(t *testing.T) {
 	const ours = "github.com/nodedrift/nodedrift/"
-	below := []string{"provider", "snapshot", "drift", "interruption"}
+	below := []string{"provider", "snapshot", "drift", "interruption", "workload", "history"}
 	for name, allowed := range map[string][]string{
 		"provider": nil, "snapshot": {"provider"}, "drift": {"provider", "snapshot"}, "interruption": {"provider"},
-		"rollup": below,
+		"internal/kube": nil, "rollup": below,
 		// Its own imports are checked below.
 		"policy": append(slices.Clone(below), "rollup"),
 	} {
@@ -114,7 +114,7 @@ func TestLibraryDependencies(t *testing.T) {
 		deps := goList(t, "-deps", ours+name)
 		g.Expect(deps).To(ContainElement(ours + name))
 		for _, dep := range deps {
-			if other, ok := strings.CutPrefix(dep, ours); ok && other != name {
+			if other, ok := strings.CutPrefix(dep, ours); ok && other != name && other != "internal/kube" {
 				g.Expect(allowed).To(ContainElement(other), name)
 			}
 			g.Expect(slices.ContainsFunc(banned, func(prefix string) bool { return strings.HasPrefix(dep, prefix) })).To(BeFalse(), "%s links %s", name, dep)

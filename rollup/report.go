@@ -18,9 +18,11 @@ type Report struct {
 	Kind       string    `json:"kind"`
 	Time       time.Time `json:"time"`
 	// Warnings say what went unchecked or was taken on trust, and point out risky settings.
-	Warnings   []string    `json:"warnings"`
-	NodePools  []NodePool  `json:"nodePools"`
-	NodeClaims []NodeClaim `json:"nodeClaims"`
+	Warnings []string `json:"warnings"`
+	// WarningDetails has the same warnings in the same order, with their codes.
+	WarningDetails []Warning   `json:"warningDetails"`
+	NodePools      []NodePool  `json:"nodePools"`
+	NodeClaims     []NodeClaim `json:"nodeClaims"`
 }
 
 // Phase is where a pool's rollout stands. A pool has the first that fits.

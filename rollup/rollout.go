@@ -14,6 +14,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/interruption"
 )
 
@@ -27,7 +28,7 @@ const gracePeriodWarning = "terminationGracePeriod is new: every node is replace
 
 // rollout is one pool's claims as Karpenter's disruption controller sees them.
 type rollout struct {
-	*cluster
+	*evaluation
 	pool    *v1.NodePool // nil if it is not in the input
 	members []member
 	budget  budget
@@ -51,21 +52,20 @@ type member struct {
 func (m *member) name() string { return cmp.Or(m.claim.Status.NodeName, m.claim.Name) }
 
 // newRollout takes the pool apart from its name so that a plan can pass the proposed one.
-func (c *cluster) newRollout(name string, pool *v1.NodePool) *rollout {
-	r := &rollout{cluster: c, pool: pool, members: make([]member, len(c.claims[name])), overriddenPDBs: map[string]bool{}}
+func (c *evaluation) newRollout(name string, pool *v1.NodePool) *rollout {
+	r := &rollout{evaluation: c, pool: pool, members: make([]member, len(c.claims[name])), overriddenPDBs: map[string]bool{}}
 	for i, claim := range c.claims[name] {
-		conditions := claim.GetConditions()
 		m := member{claim: claim, node: c.nodes[claim.Status.NodeName]}
 		if m.node != nil && !interruption.SameInstance(claim, m.node) {
 			m.node, m.namesake = nil, m.node
 		}
 		m.events = c.events.about(claim)
-		m.leaving = claim.DeletionTimestamp != nil || isTrue(conditions, v1.ConditionTypeDisruptionReason) ||
-			isTrue(conditions, v1.ConditionTypeInstanceTerminating) || hasTaint(m.node, v1.DisruptedTaintKey)
+		m.leaving = claim.DeletionTimestamp != nil || kube.IsTrue(claim, v1.ConditionTypeDisruptionReason) ||
+			kube.IsTrue(claim, v1.ConditionTypeInstanceTerminating) || kube.HasTaint(m.node, v1.DisruptedTaintKey)
 		if c.nodes != nil {
 			m.initialized = m.node != nil && m.node.Labels[v1.NodeInitializedLabelKey] == "true"
 		} else {
-			m.initialized = isTrue(conditions, v1.ConditionTypeInitialized)
+			m.initialized = kube.IsTrue(claim, v1.ConditionTypeInitialized)
 		}
 		r.members[i] = m
 	}
@@ -76,15 +76,11 @@ func (c *cluster) newRollout(name string, pool *v1.NodePool) *rollout {
 	return r
 }
 
-func hasTaint(node *corev1.Node, key string) bool {
-	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
-}
-
 // risks must follow the calls of blockers, which find the overridden PDBs.
 func (r *rollout) risks(class *unstructured.Unstructured) Risks {
 	risks := Risks{UnlimitedOutsideSchedule: r.budget.unlimitedAtTimes, OverriddenPDBs: slices.Sorted(maps.Keys(r.overriddenPDBs))}
 	if risks.UnlimitedOutsideSchedule {
-		r.warn("NodePool/"+r.pool.Name, "drift is unlimited outside the schedule of its budgets: add a budget without a schedule")
+		r.warn("UnlimitedDrift", "NodePool/"+r.pool.Name, "drift is unlimited outside the schedule of its budgets: add a budget without a schedule")
 	}
 	if period := r.pool.Spec.Template.Spec.TerminationGracePeriod; period != nil {
 		risks.TerminationGracePeriod = period.Duration.String()
@@ -110,11 +106,11 @@ func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 		if len(r.events.failedLaunches) > 0 {
 			present[claim.Name] = true
 		}
-		if rows[i].State == drift.Drifted || claim.DeletionTimestamp != nil || isTrue(claim.GetConditions(), v1.ConditionTypeInitialized) {
+		if rows[i].State == drift.Drifted || claim.DeletionTimestamp != nil || kube.IsTrue(claim, v1.ConditionTypeInitialized) {
 			continue
 		}
 		for _, step := range []string{v1.ConditionTypeLaunched, v1.ConditionTypeRegistered, v1.ConditionTypeInitialized} {
-			c := condition(claim.GetConditions(), step)
+			c := kube.Condition(claim, step)
 			if c != nil && c.Status == metav1.ConditionTrue {
 				continue
 			}
@@ -133,9 +129,9 @@ func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 	// Karpenter deletes a claim that cannot launch at once, and only an Event is left.
 	for _, e := range r.events.failedLaunches {
 		name := e.InvolvedObject.Name
-		if dash := strings.LastIndex(name, "-"); dash > 0 && name[:dash] == r.pool.Name && !present[name] && r.Now.Sub(lastSeen(e)) <= eventLife {
+		if dash := strings.LastIndex(name, "-"); dash > 0 && name[:dash] == r.pool.Name && !present[name] && r.Now.Sub(kube.LastSeen(e)) <= eventLife {
 			present[name] = true
-			out = append(out, UnreadyReplacement{name, firstSeen(e), fmt.Sprintf("failed to launch: %s", e.Message)})
+			out = append(out, UnreadyReplacement{name, kube.FirstSeen(e), fmt.Sprintf("failed to launch: %s", e.Message)})
 		}
 	}
 	return out
@@ -146,7 +142,7 @@ func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 func unlaunchedClaims(claims []*v1.NodeClaim, now time.Time) []string {
 	var names []string
 	for _, claim := range claims {
-		if claim.Status.ProviderID == "" && !isTrue(claim.GetConditions(), v1.ConditionTypeLaunched) &&
+		if claim.Status.ProviderID == "" && !kube.IsTrue(claim, v1.ConditionTypeLaunched) &&
 			!claim.CreationTimestamp.IsZero() && now.Sub(claim.CreationTimestamp.Time) > launchCall {
 			names = append(names, claim.Name)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
@@ -31,7 +32,7 @@ func TrackClass(previous ClassState, class *unstructured.Unstructured, providers
 	case next.fingerprint == previous.fingerprint:
 		return previous
 	case previous.ChangedAt.IsZero() && observation != provider.Pending:
-		next.ChangedAt = earliest(lastWrite(class), now)
+		next.ChangedAt = kube.Earliest(lastWrite(class), now)
 	}
 	return next
 }

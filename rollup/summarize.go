@@ -13,6 +13,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/interruption"
 )
 
@@ -21,17 +22,23 @@ const quiet = 15 * time.Minute
 
 // Summarize reports on every pool and claim. It fails with [ErrNoNodePools], and on bad options.
 func Summarize(in Input) (*Report, error) {
-	c, err := newCluster(in)
+	cluster, err := NewCluster(in)
 	if err != nil {
 		return nil, err
 	}
-	names, err := c.poolNames()
+	return cluster.Report()
+}
+
+// Report covers the named pools, or else those of [Options].Only, or else all. A name that no pool has is an error.
+func (cluster *Cluster) Report(pools ...string) (*Report, error) {
+	c := cluster.index.evaluate()
+	names, err := c.poolNames(pools)
 	if err != nil {
 		return nil, err
 	}
 	report := &Report{
 		APIVersion: APIVersion, Kind: "Report", Time: c.Now,
-		NodePools: make([]NodePool, 0, len(names)), NodeClaims: make([]NodeClaim, 0, len(in.NodeClaims)),
+		NodePools: make([]NodePool, 0, len(names)), NodeClaims: make([]NodeClaim, 0, len(c.NodeClaims)),
 	}
 	for _, name := range names {
 		start := len(report.NodeClaims)
@@ -41,43 +48,44 @@ func Summarize(in Input) (*Report, error) {
 			report.NodePools = append(report.NodePools, row)
 		}
 	}
-	report.Warnings = c.sortedWarnings()
+	report.Warnings, report.WarningDetails = c.sortedWarnings()
 	return report, nil
 }
 
 // hasRow is false for a deleted pool, whose claims are only waiting to go.
-func (c *cluster) hasRow(name string) bool {
+func (c *evaluation) hasRow(name string) bool {
 	return c.pools[name] != nil || name != "" && slices.ContainsFunc(c.claims[name], isLive)
 }
 
 func isLive(claim *v1.NodeClaim) bool { return claim.DeletionTimestamp == nil }
 
 // poolNames includes the pools that only claims name, and "" for claims that name none.
-func (c *cluster) poolNames() ([]string, error) {
+func (c *evaluation) poolNames(only []string) ([]string, error) {
 	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(c.claims)))
 	slices.Sort(names)
 	names = slices.Compact(names)
-	if len(c.Options.Only) == 0 {
+	if len(only) == 0 {
+		only = c.Options.Only
+	}
+	if len(only) == 0 {
 		return names, nil
 	}
-	for _, name := range c.Options.Only {
+	for _, name := range only {
 		if !c.hasRow(name) {
-			return nil, fmt.Errorf("there is no NodePool %q; there are: %s", name, someOf(slices.Sorted(maps.Keys(c.pools))))
+			return nil, fmt.Errorf("there is no NodePool %q; there are: %s", name, kube.SomeOf(slices.Sorted(maps.Keys(c.pools))))
 		}
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(c.Options.Only, name) }), nil
+	return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(only, name) }), nil
 }
 
 // summarizePool fills in one row for each of the pool's claims, and returns the pool's own.
-func (c *cluster) summarizePool(name string, rows []NodeClaim) NodePool {
+func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 	result := drift.Evaluate(c.driftInput(name))
-	for _, w := range result.Warnings {
-		c.warn(w.Object, w.Message)
-	}
+	c.passOn(result.Warnings)
 	pool := c.pools[name]
 	r := c.newRollout(name, pool)
 	row := NodePool{Name: name, Loop: result.Loop}
-	if row.Loop != nil && row.Loop.Inferred && c.Options.SettlingUntil[className(classReference(pool))].After(c.Now) {
+	if row.Loop != nil && row.Loop.Inferred && c.Options.SettlingUntil[kube.ClassName(kube.ClassOf(pool))].After(c.Now) {
 		row.Loop = nil // The change of the class may be the fix.
 	}
 	var holds blockerGroups
@@ -130,7 +138,7 @@ func (p *NodePool) count(row *NodeClaim, claim *v1.NodeClaim) {
 	counts.Total++
 	add(&counts.Current, row.State == drift.Current)
 	add(&counts.Unknown, row.State == drift.Unknown)
-	add(&counts.Ready, isTrue(claim.GetConditions(), "Ready"))
+	add(&counts.Ready, kube.IsTrue(claim, "Ready"))
 	add(&counts.Interrupted, row.Termination != nil && row.Termination.Interrupted())
 	if row.State != drift.Drifted {
 		return
@@ -143,7 +151,7 @@ func (p *NodePool) count(row *NodeClaim, claim *v1.NodeClaim) {
 		p.Origins = map[drift.Origin]int{}
 	}
 	p.Origins[row.Origin]++
-	p.DriftingSince = earliest(p.DriftingSince, row.Since)
+	p.DriftingSince = kube.Earliest(p.DriftingSince, row.Since)
 }
 
 func (r *rollout) phase(row *NodePool) Phase {
@@ -164,10 +172,10 @@ func countsNodes(pool *v1.NodePool) bool {
 	return pool.Status.Nodes != nil && *pool.Status.Nodes > 0 || nodes.Sign() > 0 || cpu.Sign() > 0
 }
 
-func (c *cluster) describeRollout(row *NodePool, r *rollout, claims []NodeClaim) {
+func (c *evaluation) describeRollout(row *NodePool, r *rollout, claims []NodeClaim) {
 	row.UnreadyReplacements = r.unreadyReplacements(claims)
 	lastMove := row.DriftingSince
-	if health := condition(r.pool.GetConditions(), v1.ConditionTypeNodeRegistrationHealthy); health != nil {
+	if health := kube.Condition(r.pool, v1.ConditionTypeNodeRegistrationHealthy); health != nil {
 		if health.Status == metav1.ConditionFalse {
 			row.say("New nodes of this pool fail to register: " + sentence(cmp.Or(health.Message, health.Reason)))
 		}
@@ -184,24 +192,24 @@ func (c *cluster) describeRollout(row *NodePool, r *rollout, claims []NodeClaim)
 	switch {
 	case row.Phase != Progressing:
 	case len(c.unlaunched()) > 0:
-		row.say("Karpenter starts no replacement, in any pool, while a NodeClaim has not launched. See the Launched condition of " + someOf(c.unlaunched()) + ".")
+		row.say("Karpenter starts no replacement, in any pool, while a NodeClaim has not launched. See the Launched condition of " + kube.SomeOf(c.unlaunched()) + ".")
 	case row.Counts.Replacing == 0 && !row.DriftingSince.IsZero() && c.Now.Sub(lastMove) > quiet &&
 		!r.budget.calendar.shutBetween(c.Now.Add(-quiet), c.Now):
 		row.say("Stalled, no blocker visible: no node is being replaced. Karpenter may be busy with another pool; its log would say.")
 	}
 	if slices.ContainsFunc(claims, func(claim NodeClaim) bool { return addsGracePeriod(claim.Changes) }) {
-		c.warn("NodePool/"+row.Name, gracePeriodWarning)
+		c.warn("GracePeriodAdded", "NodePool/"+row.Name, gracePeriodWarning)
 	}
 }
 
-func (c *cluster) describePool(row *NodePool, r *rollout) {
-	pool, ref := r.pool, classReference(r.pool)
-	row.Generation, row.NodeClass = pool.Generation, className(ref)
+func (c *evaluation) describePool(row *NodePool, r *rollout) {
+	pool, ref := r.pool, kube.ClassOf(r.pool)
+	row.Generation, row.NodeClass = pool.Generation, kube.ClassName(ref)
 	class := c.classes[ref]
 	if class != nil {
 		row.NodeClassGeneration = class.GetGeneration()
 	}
-	if row.Ready = isTrue(pool.GetConditions(), "Ready"); !row.Ready {
+	if row.Ready = kube.IsTrue(pool, "Ready"); !row.Ready {
 		row.say("The pool is not ready: " + sentence(whyNotReady(pool)))
 	}
 	if until := c.Options.SettlingUntil[row.NodeClass]; until.After(c.Now) {
@@ -213,7 +221,7 @@ func (c *cluster) describePool(row *NodePool, r *rollout) {
 
 func whyNotReady(pool *v1.NodePool) string {
 	for _, conditionType := range []string{v1.ConditionTypeNodeClassReady, v1.ConditionTypeValidationSucceeded, "Ready"} {
-		if c := condition(pool.GetConditions(), conditionType); c != nil && c.Status == metav1.ConditionFalse {
+		if c := kube.Condition(pool, conditionType); c != nil && c.Status == metav1.ConditionFalse {
 			return cmp.Or(c.Message, c.Reason, conditionType+" is "+string(c.Status))
 		}
 	}
@@ -223,11 +231,3 @@ func whyNotReady(pool *v1.NodePool) string {
 func (p *NodePool) say(text string) { p.Message = strings.TrimSpace(p.Message + " " + text) }
 
 func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
-
-// earliest ignores a zero time.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

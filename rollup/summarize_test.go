@@ -343,7 +343,7 @@ func TestReportJSONKeepsZerosAndEmptyLists(t *testing.T) {
 	w.Options.Only = []string{"system"}
 	w.keepClaims(func(c *v1.NodeClaim) bool { return c.Name == "system-2482p" })
 	w.Expect(json.Marshal(w.report())).To(MatchJSON(`{
-		"apiVersion": "nodedrift.io/v1", "kind": "Report", "time": "2026-12-25T10:45:17Z", "warnings": [],
+		"apiVersion": "nodedrift.io/v1", "kind": "Report", "time": "2026-12-25T10:45:17Z", "warnings": [], "warningDetails": [],
 		"nodePools": [{
 			"name": "system", "generation": 1, "nodeClass": "KWOKNodeClass/default", "nodeClassGeneration": 1,
 			"ready": true, "drifted": "False", "phase": "UpToDate", "withinTolerance": false, "budget": {"allowed": 0, "inUse": 0},

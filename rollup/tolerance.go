@@ -40,12 +40,12 @@ func (t Tolerance) of(total int) int {
 	return n
 }
 
-func (c *cluster) applyTolerance(row *NodePool, pool *v1.NodePool, class *unstructured.Unstructured) {
+func (c *evaluation) applyTolerance(row *NodePool, pool *v1.NodePool, class *unstructured.Unstructured) {
 	row.Tolerance = c.Options.Tolerance
 	if own := Tolerance(pool.Annotations[ToleranceAnnotation]); own != "" {
 		row.Tolerance = own
 		if err := own.Validate(); err != nil {
-			c.warn("NodePool/"+pool.Name, fmt.Sprintf("annotation %s: %v, so no drift is tolerated", ToleranceAnnotation, err))
+			c.warn("InvalidTolerance", "NodePool/"+pool.Name, fmt.Sprintf("annotation %s: %v, so no drift is tolerated", ToleranceAnnotation, err))
 			row.Tolerance = "0"
 		}
 	}

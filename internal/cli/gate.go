@@ -94,8 +94,12 @@ func (a *app) gateInput(ctx context.Context, f *gateFlags, pools []string) (in p
 	if err != nil {
 		return in, err
 	}
-	if in.Report, err = a.summarize(state, opts); err == nil && planned {
-		in.Plan, err = a.preview(state, opts, f.manifests, proposal)
+	cluster, err := a.cluster(state, opts)
+	if err != nil {
+		return in, err
+	}
+	if in.Report, err = cluster.Report(); err == nil && planned {
+		in.Plan, err = f.manifests.plan(cluster, proposal)
 	}
 	return in, err
 }

@@ -95,17 +95,21 @@ func (a *app) input(state live.State, opts rollup.Options) rollup.Input {
 	return rollup.Input{
 		NodePools: state.NodePools, RawNodePools: state.RawNodePools, NodeClaims: state.NodeClaims, NodeClasses: state.NodeClasses,
 		Nodes: state.Nodes, Pods: state.Pods, PodDisruptionBudgets: state.PodDisruptionBudgets, Events: state.Events,
-		ConfigMaps: state.ConfigMaps, Now: a.clock(), Options: opts,
+		ConfigMaps: state.ConfigMaps, Warnings: state.Warnings, Now: a.clock(), Options: opts,
 	}
 }
 
+func (a *app) cluster(state live.State, opts rollup.Options) (*rollup.Cluster, error) {
+	cluster, err := rollup.NewCluster(a.input(state, opts))
+	return cluster, a.withWayOut(err)
+}
+
 func (a *app) summarize(state live.State, opts rollup.Options) (*rollup.Report, error) {
-	report, err := rollup.Summarize(a.input(state, opts))
+	cluster, err := a.cluster(state, opts)
 	if err != nil {
-		return nil, a.withWayOut(err)
+		return nil, err
 	}
-	report.Warnings = append(report.Warnings, state.Warnings...)
-	return report, nil
+	return cluster.Report()
 }
 
 func (a *app) report(ctx context.Context, opts rollup.Options) (*rollup.Report, error) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodedrift/nodedrift/internal/live"
 	"github.com/nodedrift/nodedrift/internal/render"
 	"github.com/nodedrift/nodedrift/internal/source"
 	"github.com/nodedrift/nodedrift/rollup"
@@ -37,16 +36,12 @@ func (a *app) proposal(f manifestFlags) (rollup.Proposal, error) {
 	return proposal, err
 }
 
-func (a *app) preview(state live.State, opts rollup.Options, f manifestFlags, proposal rollup.Proposal) (*rollup.Plan, error) {
-	plan, err := rollup.Preview(a.input(state, opts), proposal)
+func (f manifestFlags) plan(cluster *rollup.Cluster, proposal rollup.Proposal) (*rollup.Plan, error) {
+	plan, err := cluster.Plan(proposal)
 	if errors.Is(err, rollup.ErrNoManifests) {
 		return nil, fmt.Errorf("%s: %w; check the path, and render templates first", strings.Join(f.files, ", "), err)
 	}
-	if err != nil {
-		return nil, a.withWayOut(err)
-	}
-	plan.Warnings = append(plan.Warnings, state.Warnings...)
-	return plan, nil
+	return plan, err
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -72,7 +67,11 @@ func (a *app) planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			plan, err := a.preview(state, rollup.Options{DrainStuckAfter: flags.drainStuck}, manifests, proposal)
+			cluster, err := a.cluster(state, rollup.Options{DrainStuckAfter: flags.drainStuck})
+			if err != nil {
+				return err
+			}
+			plan, err := manifests.plan(cluster, proposal)
 			if err != nil {
 				return err
 			}

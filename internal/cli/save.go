@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/nodedrift/nodedrift/internal/dump"
+	"github.com/nodedrift/nodedrift/internal/live"
 	"github.com/nodedrift/nodedrift/internal/source"
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -26,7 +27,7 @@ That is the snapshot that the controller stored. Without one it is what the clai
 			if err != nil {
 				return err
 			}
-			a.warn(state.Warnings...)
+			a.warn(live.Lines(state.Warnings)...)
 			_, name := splitName(args[0])
 			launch, err := rollup.LaunchOf(a.input(state, rollup.Options{}), name)
 			if err != nil {
@@ -77,6 +78,6 @@ func (a *app) readRaw(ctx context.Context) (*source.Raw, error) {
 		return nil, err
 	}
 	raw, warnings, err := client.ReadRaw(ctx)
-	a.warn(warnings...)
+	a.warn(live.Lines(warnings)...)
 	return raw, err
 }

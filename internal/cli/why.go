@@ -100,7 +100,7 @@ func (a *app) why(ctx context.Context, name, pod string, wait time.Duration) err
 }
 
 func (a *app) showTermination(name string, termination *interruption.Termination, state live.State) error {
-	warnings := state.Warnings
+	warnings := live.Lines(state.Warnings)
 	if len(a.from) > 0 && state.Events == nil {
 		warnings = append(warnings, "the input has no Events, which are often the only sign of an interruption")
 	}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 const pageSize = "500"
@@ -73,11 +74,11 @@ func (c *Client) request(r resource) *rest.Request {
 type store struct {
 	mutex     sync.Mutex
 	collector *source.Collector
-	warnings  map[string]bool
+	warnings  map[string]string // each message's code
 }
 
 func newStore(collector *source.Collector) *store {
-	return &store{collector: collector, warnings: map[string]bool{}}
+	return &store{collector: collector, warnings: map[string]string{}}
 }
 
 func (s *store) add(r resource, data []byte) (continueToken, resourceVersion string, err error) {
@@ -86,22 +87,35 @@ func (s *store) add(r resource, data []byte) (continueToken, resourceVersion str
 	return s.collector.Read("the API server's "+r.name, bytes.NewReader(data))
 }
 
-func (s *store) warn(message string) {
+func (s *store) warn(code, message string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.warnings[message] = true
+	s.warnings[message] = code
 }
 
 // State is a cluster's objects, with a warning for each optional kind that could not be read.
 type State struct {
 	*source.Objects
-	Warnings []string
+	Warnings []rollup.Warning
 }
 
 func (s *store) state() State {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return State{s.collector.Objects(), slices.Sorted(maps.Keys(s.warnings))}
+	var warnings []rollup.Warning
+	for _, message := range slices.Sorted(maps.Keys(s.warnings)) {
+		warnings = append(warnings, rollup.Warning{Code: s.warnings[message], Message: message})
+	}
+	return State{s.collector.Objects(), warnings}
+}
+
+// Lines returns the warnings' messages.
+func Lines(warnings []rollup.Warning) []string {
+	lines := make([]string, len(warnings))
+	for i, w := range warnings {
+		lines[i] = w.Message
+	}
+	return lines
 }
 
 func (c *Client) fetch(ctx context.Context, request *rest.Request) ([]byte, error) {

@@ -39,7 +39,7 @@ func (n *NodeReader) Read(ctx context.Context, name string) (State, error) {
 	try := func(err error) error {
 		if apierrors.IsForbidden(err) {
 			forbidden = err
-			n.store.warn(err.Error())
+			n.store.warn("ListRefused", err.Error())
 		}
 		if refused(err) {
 			return nil

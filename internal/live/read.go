@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
@@ -46,7 +47,7 @@ func (c *Client) Read(ctx context.Context) (State, error) {
 }
 
 // ReadRaw lists the same objects as Read, each of them whole.
-func (c *Client) ReadRaw(ctx context.Context) (*source.Raw, []string, error) {
+func (c *Client) ReadRaw(ctx context.Context) (*source.Raw, []rollup.Warning, error) {
 	s := newStore(source.NewRawCollector())
 	if _, err := c.listAll(ctx, s); err != nil {
 		return nil, nil, err
@@ -76,7 +77,7 @@ func (c *Client) listAll(ctx context.Context, s *store) ([]position, error) {
 			group.Go(func() error {
 				answered, version, err := c.list(ctx, s, r)
 				if r.optional && refused(err) {
-					s.warn(err.Error())
+					s.warn("ListRefused", err.Error())
 					return nil
 				}
 				mutex.Lock()
@@ -162,7 +163,7 @@ func (c *Client) classResources(s *store, kinds []schema.GroupKind) ([]resource,
 			}
 		}
 		if !found {
-			s.warn(fmt.Sprintf("the cluster does not serve %s, which a NodePool refers to: its CRD is not installed", kind))
+			s.warn("KindNotServed", fmt.Sprintf("the cluster does not serve %s, which a NodePool refers to: its CRD is not installed", kind))
 		}
 	}
 	return out, nil

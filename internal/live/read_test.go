@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/nodedrift/nodedrift/internal/live"
 )
 
 func TestReadFollowsPages(t *testing.T) {
@@ -63,7 +65,7 @@ func TestReadWarnsOfOptionalKinds(t *testing.T) {
 
 	state, err := s.client.Read(t.Context())
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(state.Warnings).To(ConsistOf(HavePrefix("forbidden to list pods:"), HavePrefix("forbidden to list events:"), ContainSubstring("does not serve AbsentNodeClass.example.com")))
+	g.Expect(live.Lines(state.Warnings)).To(ConsistOf(HavePrefix("forbidden to list pods:"), HavePrefix("forbidden to list events:"), ContainSubstring("does not serve AbsentNodeClass.example.com")))
 	g.Expect(state.Pods).To(BeNil(), "unread is not the same as none")
 	g.Expect(state.Events).To(BeNil())
 }

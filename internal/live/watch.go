@@ -48,7 +48,7 @@ func (c *Client) Watch(ctx context.Context, w Watcher) error {
 		s := newStore(source.NewCollector())
 		positions, err := c.listAll(ctx, s)
 		if err == nil {
-			warnings := s.state().Warnings
+			warnings := Lines(s.state().Warnings)
 			i := slices.IndexFunc(warnings, func(w string) bool { return !slices.Contains(known, w) })
 			if i >= 0 && retries > 0 {
 				err, retries = errors.New(warnings[i]), retries-1
@@ -124,7 +124,7 @@ func (c *Client) watch(ctx context.Context, s *store, p position, changed chan<-
 		// What was allowed a moment ago may be refused only because the server is starting.
 		switch forbidden := apierrors.IsForbidden(err) && !resumed; {
 		case forbidden && p.optional && !isClass(p.resource):
-			s.warn(c.explain("watch", p.resource, err).Error())
+			s.warn("WatchRefused", c.explain("watch", p.resource, err).Error())
 			return nil
 		case forbidden:
 			return final{c.explain("watch", p.resource, err)}

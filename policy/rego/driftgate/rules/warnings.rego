@@ -62,16 +62,14 @@ warnings contains _warning("grace-period", name, text) if some name, text in _ov
 # title: report
 # description: The Report's own warnings, which say what went unchecked.
 warnings contains {"rule": "report", "msg": line} if {
-	some line in _report_lines
-	not _said_by_a_rule(line)
+	some line in (_report_lines - _said_by_a_rule)
 }
 
 # METADATA
 # title: plan
 # description: The Plan's own warnings, other than those that the Report has too.
 warnings contains {"rule": "plan", "msg": line} if {
-	some line in (_plan_lines - _report_lines)
-	not _said_by_a_rule(line)
+	some line in ((_plan_lines - _report_lines) - _said_by_a_rule)
 }
 
 _unlimited contains name if {
@@ -116,18 +114,26 @@ _budgets_covered := _unlimited | object.keys(scope.touched)
 
 _grace_covered := object.keys(_overriding)
 
-_said_by_a_rule(line) if _only_about(line, ": drift is unlimited outside the schedule", _budgets_covered)
+# For each code that a rule stands in for, the pools that it speaks of.
+_covered := {"UnlimitedDrift": _budgets_covered, "GracePeriodAdded": _grace_covered}
 
-_said_by_a_rule(line) if _only_about(line, ": terminationGracePeriod is new", _grace_covered)
+_said_by_a_rule contains warning.message if {
+	some warning in _details
+	not warning.message in _unsaid
+}
 
-# Such a line begins "NodePool/a, NodePool/b: ".
-_only_about(line, topic, names) if {
-	contains(line, topic)
-	matches := regex.find_all_string_submatch_n(`NodePool/([^ ,:]+)`, line, -1)
-	matches != []
-	every match in matches {
-		match[1] in names
-	}
+# One line can stand for different pools in the Report and in the Plan, since it names only the first few.
+_unsaid contains warning.message if {
+	some warning in _details
+	some name in warning.objects
+	not trim_prefix(name, "NodePool/") in _covered[warning.code]
+}
+
+_details contains warning if {
+	scope.sound
+	some source in [input, object.get(input, "plan", {})]
+	some warning in source.warningDetails
+	_covered[warning.code]
 }
 
 # OPA counts nanoseconds in 64 bits, and fails on a time outside their range.

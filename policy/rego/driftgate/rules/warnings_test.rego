@@ -8,11 +8,17 @@ _unpinned := {"risks": {"unpinnedImage": "al2023@latest"}}
 
 _grace := {"risks": {"terminationGracePeriod": "1h0m0s"}}
 
-_unlimited_line := "NodePool/web: drift is unlimited outside the schedule of its budgets"
+_unlimited_line := {"code": "UnlimitedDrift", "objects": ["NodePool/web"], "message": "in any words"}
 
-_grace_line := "NodePool/web: terminationGracePeriod is new: every node is replaced for it"
+_grace_line := {"code": "GracePeriodAdded", "objects": ["NodePool/web"], "message": "in other words"}
 
-_lines(doc, report, plan) := object.union(doc, {"warnings": report, "plan": {"warnings": plan}})
+_wider_grace_line := object.union(_grace_line, {"objects": ["NodePool/web", "NodePool/api"]})
+
+_line(text) := {"code": "Other", "objects": [], "message": text}
+
+_warned_of(details) := {"warnings": [w.message | some w in details], "warningDetails": details}
+
+_lines(doc, report, plan) := object.union_n([doc, _warned_of(report), {"plan": _warned_of(plan)}])
 
 test_warnings[name] if {
 	yesterday := f.drifting(1, {"driftingSince": "2026-12-24T11:59:59Z"})
@@ -49,10 +55,12 @@ test_warnings_are_passed_on_once[name] if {
 	limited := f.with_plan([f.quiet(_unlimited)], [f.update({}, {})])
 	grace := f.with_plan([f.quiet({})], [f.update({"willDrift": 1}, _grace)])
 	some name, [doc, want] in {
-		"in both": [_lines(plain, ["a", "b"], ["b", "c"]), ["plan", "report", "report"]],
+		"in both": [_lines(plain, [_line("a"), _line("b")], [_line("b"), _line("c")]), ["plan", "report", "report"]],
 		"unlimited": [_lines(unlimited, [_unlimited_line], [_unlimited_line]), ["unlimited-budget"]],
 		"unlimited until this change": [_lines(limited, [_unlimited_line], []), []],
 		"grace period": [_lines(grace, [], [_grace_line]), ["grace-period"]],
+		"grace period of one more pool": [_lines(grace, [_wider_grace_line], []), ["grace-period", "report"]],
+		"without details": [object.union(plain, {"warnings": ["a"]}), ["report"]],
 		"grace period of a pool left alone": [_lines(plain, [_grace_line], []), ["report"]],
 	}
 	f.warned(doc, {}) == want
