@@ -1,0 +1,45 @@
+# Alerts on the metrics of "nodedrift controller". With the Prometheus Operator, this is the spec of a
+# PrometheusRule. If one Prometheus holds several clusters, add your cluster label to each "by".
+groups:
+  - name: nodedrift
+    rules:
+      - alert: NodePoolRolloutLooping
+        expr: max by (nodepool) (nodedrift_nodepool_status{reason="Looping"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The replacements of NodePool {{ $labels.nodepool }} drift too, so its nodes are replaced without end.
+          description: Run "nodedrift explain {{ $labels.nodepool }}".
+      - alert: NodePoolRolloutStalled
+        expr: max by (nodepool) (nodedrift_nodepool_status{reason="Stalled"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The rollout of NodePool {{ $labels.nodepool }} has stopped making progress.
+          description: Run "nodedrift explain {{ $labels.nodepool }}".
+      - alert: NodePoolDriftUnknown
+        expr: max by (nodepool) (nodedrift_nodepool_status{status="Unknown"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Drift of NodePool {{ $labels.nodepool }} can be neither shown nor ruled out.
+          description: The message of its Drifted condition says why.
+      - alert: NodePoolDriftOld
+        expr: time() - min by (nodepool) (nodedrift_nodepool_oldest_drift_timestamp_seconds) > 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: NodePool {{ $labels.nodepool }} has had a drifted node for over a week.
+          description: Run "nodedrift explain {{ $labels.nodepool }}".
+      - alert: NodePoolSpotInterruptions
+        expr: sum by (nodepool) (increase(nodedrift_nodepool_terminations_total{cause="SpotInterrupt"}[1h])) > 10
+        labels: {severity: info}
+        annotations:
+          summary: NodePool {{ $labels.nodepool }} lost over ten nodes to spot interruptions in an hour.
+          description: Allow it more instance types or zones.
+      - alert: NodedriftSilent
+        expr: absent(nodedrift_nodepool_status)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The nodedrift controller reports no NodePool.
+          description: While it is down, syncs that change a NodePool wait and other drift goes unreported.
