@@ -5,7 +5,7 @@ LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./rollup
 # checkout replays them for files that may be gone, whose nolint comments it then cannot read.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build test test-race lint e2e fuzz bench bench-cluster dist check-install test-newest-karpenter apidiff clean
+.PHONY: build test test-race lint e2e fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
 
 build: ## Build bin/nodedrift
 	go build -o bin/nodedrift ./cmd/nodedrift
@@ -47,6 +47,13 @@ bench-cluster: build ## Measure status and the controller against a real API ser
 
 dist: ## Build static, checksummed archives into dist/; PLATFORMS narrows them
 	hack/dist.sh $(PLATFORMS)
+
+image: ## Build the container image into dist/image, without Docker; PLATFORMS narrows it
+	rm -rf dist/image
+	hack/image.sh dist/image $(PLATFORMS)
+
+chart: ## Update the Helm chart from deploy/rbac.yaml, the alerts and the controller's flags
+	go test ./charts -update
 
 check-install: ## Use the archive, go install and an importing module from outside the checkout
 	hack/check-install.sh archive library go-install

@@ -13,9 +13,7 @@ for platform in "$@"; do
   os=${platform%/*} arch=${platform#*/}
   name=nodedrift_${version}_${os}_${arch}
   echo "building $name"
-  # With a folder as its output, go adds .exe where that is needed.
-  CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -o "dist/$name/" \
-    -ldflags "-s -w -X github.com/nodedrift/nodedrift/internal/cli.version=$version" ./cmd/nodedrift
+  hack/static.sh "$version" "$platform" "dist/$name"
   cp README.md "dist/$name/"
   if [ "$os" = windows ]; then
     # git can write a zip file, and unlike zip it is certain to be installed.

@@ -61,16 +61,15 @@ kwok() {
   echo $version >"$cache/kwok/version"
 }
 
-# The binary comes without its CRDs and ConfigMaps. The Go module of the same release has them.
-argocd_manifests() {
-  local module=github.com/argoproj/argo-cd/v3@v3.4.3 dir=$cache/argocd
-  [ "$(cat "$dir/version" 2>/dev/null)" = $module ] && return
-  go -C / mod download $module
-  local from
-  from=$(go env GOMODCACHE)/$module/manifests
+# module_files NAME MODULE@VERSION FILE... copies files of a Go module, such as its CRDs, into .cache/NAME.
+module_files() {
+  local dir=$cache/$1 module=$2
+  shift
+  [ "$(cat "$dir/version" 2>/dev/null)" = "$*" ] && return
+  go -C / mod download "$module"
   mkdir -p "$dir"
-  install -m 644 "$from"/crds/{application,appproject}-crd.yaml "$from"/base/config/argocd-{cm,secret,rbac-cm}.yaml "$dir/"
-  echo $module >"$dir/version"
+  for file in "${@:2}"; do install -m 644 "$(go env GOMODCACHE)/$module/$file" "$dir/"; done
+  echo "$*" >"$dir/version"
 }
 
 for group in "$@"; do
@@ -88,7 +87,11 @@ for group in "$@"; do
       etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3
     conda_env argocd argocd argocd-cli=3.4.3
     conda_env gitops "redis-server helm prometheus" redis-server=8.8.0 kubernetes-helm=4.2.0 prometheus=2.34.0
-    argocd_manifests
+    conda_env crane crane crane=0.21.6
+    module_files argocd github.com/argoproj/argo-cd/v3@v3.4.3 \
+      manifests/crds/{application,appproject}-crd.yaml manifests/base/config/argocd-{cm,secret,rbac-cm}.yaml
+    module_files prometheus-operator github.com/prometheus-operator/prometheus-operator@v0.92.1 \
+      example/prometheus-operator-crd/monitoring.coreos.com_{servicemonitors,prometheusrules}.yaml
     promtool
     kwok
     go -C "$root/e2e" build -o "$cache/bin/karpenter" sigs.k8s.io/karpenter/kwok
