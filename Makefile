@@ -5,6 +5,10 @@ LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./rollup
 # checkout replays them for files that may be gone, whose nolint comments it then cannot read.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
+# The flags of the released binary, so that tests, tools and archives share what Go has compiled.
+export GOFLAGS += -trimpath
+export CGO_ENABLED := 0
+
 .PHONY: build test test-race lint e2e fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
 
 build: ## Build bin/nodedrift
@@ -14,7 +18,7 @@ test: ## Run the tests that need only Go
 	go test ./...
 
 test-race: ## Test the library under the race detector (needs a C compiler)
-	go test -race $(LIBRARY)
+	CGO_ENABLED=1 go test -race $(LIBRARY)
 
 lint: ## Check the Go, the Rego and the example workflow
 	hack/tools.sh lint

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -42,9 +41,20 @@ func Names() []string {
 
 // Path returns the file that a name stands for.
 func Path(name string) string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "examples", "clusters", filepath.FromSlash(name)+".json")
+	return filepath.Join(clusters, filepath.FromSlash(name)+".json")
 }
+
+// clusters is looked for above the working directory, which is the tested package's when a test starts.
+var clusters = func() string {
+	dir, _ := os.Getwd()
+	for {
+		found := filepath.Join(dir, "examples", "clusters")
+		if _, err := os.Stat(found); err == nil || dir == filepath.Dir(dir) {
+			return found
+		}
+		dir = filepath.Dir(dir)
+	}
+}()
 
 // Load reads a recording. The synthetic AWS clusters have no time of their own, and get that of
 // "kwok/steady".
