@@ -6,7 +6,7 @@ LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./rollup
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
 # The flags of the released binary, so that tests, tools and archives share what Go has compiled.
-export GOFLAGS += -trimpath
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_ENABLED := 0
 
 .PHONY: build test test-race lint e2e fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
