@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Installs the programs that lint, e2e and bench need into .cache/bin, unless they are there already.
+# Installs the programs that lint, e2e, differential and bench need into .cache/bin, unless they are there already.
 #
-# usage: hack/tools.sh lint|e2e|bench...
+# usage: hack/tools.sh lint|e2e|differential|bench...
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-cache=$root/.cache
-mkdir -p "$cache/bin"
+mkdir -p "$root/.cache/bin"
+# Checkouts may share one cache through a link. Conda and our own links record the path, so take the real one.
+cache=$(cd "$root/.cache" && pwd -P)
 
 # conda_env NAME "PROGRAM..." PACKAGE... makes one conda-forge environment and links its programs.
 conda_env() {
@@ -72,6 +73,19 @@ module_files() {
   echo "$*" >"$dir/version"
 }
 
+# karpenter_release VERSION [TOOLCHAIN] builds that Karpenter with its simulated cloud, and keeps its CRDs.
+karpenter_release() {
+  local module=sigs.k8s.io/karpenter name=karpenter-$1 dir
+  [ -x "$cache/bin/$name" ] && [ -s "$cache/crds/$name.yaml" ] && return
+  dir=$(mktemp -d "$cache/$name.XXXX")
+  GOTOOLCHAIN=${2:-$(go env GOTOOLCHAIN)} GOBIN=$dir go install -ldflags='-s -w' "$module/kwok@$1"
+  mv "$dir/kwok" "$cache/bin/$name"
+  rmdir "$dir"
+  mkdir -p "$cache/crds"
+  # Each file starts with a document separator.
+  cat "$(go env GOMODCACHE)/$module@$1"/{pkg,kwok}/apis/crds/*.yaml >"$cache/crds/$name.yaml"
+}
+
 for group in "$@"; do
   case $group in
   lint)
@@ -92,13 +106,19 @@ for group in "$@"; do
       manifests/crds/{application,appproject}-crd.yaml manifests/base/config/argocd-{cm,secret,rbac-cm}.yaml
     module_files prometheus-operator github.com/prometheus-operator/prometheus-operator@v0.92.1 \
       example/prometheus-operator-crd/monitoring.coreos.com_{servicemonitors,prometheusrules}.yaml
+    conda_env moto python3.12 moto=5.1.22 python=3.12
     promtool
     kwok
     go -C "$root/e2e" build -o "$cache/bin/karpenter" sigs.k8s.io/karpenter/kwok
+    go -C "$root/e2e" build -ldflags='-s -w' -o "$cache/bin/karpenter-aws" github.com/aws/karpenter-provider-aws/cmd/controller
     go -C "$root/e2e/flux" build -o "$cache/bin/flux-health" .
     ;;
+  differential)
+    karpenter_release v1.0.8
+    karpenter_release v1.15.2 go1.27.3
+    ;;
   *)
-    echo "tools.sh: unknown group '$group'; want lint, e2e or bench" >&2
+    echo "tools.sh: unknown group '$group'; want lint, e2e, differential or bench" >&2
     exit 2
     ;;
   esac

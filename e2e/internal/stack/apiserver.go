@@ -40,7 +40,7 @@ func (s *Stack) component(t testing.TB, name string) *component {
 			return c
 		}
 	}
-	t.Fatalf("this stack runs no %s: start it without APIServerOnly", name)
+	t.Fatalf("this stack runs no %s: see stack.Options", name)
 	return nil
 }
 
@@ -89,7 +89,7 @@ func (s *Stack) startAPIServer() error {
 		"--etcd-servers="+etcdURL, "--cert-dir=certs",
 		"--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(port),
 		// A loopback address may be advertised only when no Endpoints are written for it.
-		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
+		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range="+serviceCIDR,
 		"--authorization-mode=RBAC", "--token-auth-file=tokens.csv",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=signing.key", "--service-account-signing-key-file=signing.key",

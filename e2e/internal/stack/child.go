@@ -56,12 +56,16 @@ func (c *child) kill() {
 // component is one long-running part of the cluster.
 type component struct {
 	*child
-	name, logPath string
-	args          []string
+	name, program, logPath string
+	args, env              []string
 }
 
 func (s *Stack) startComponent(name string, args ...string) error {
-	c := &component{name: name, args: args, logPath: filepath.Join(s.logDir, name+".log")}
+	return s.add(&component{name: name, program: name, args: args})
+}
+
+func (s *Stack) add(c *component) error {
+	c.logPath = filepath.Join(s.logDir, c.name+".log")
 	if err := s.launch(c); err != nil {
 		return err
 	}
@@ -75,11 +79,12 @@ func (s *Stack) launch(c *component) error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	cmd := s.command(Tool(c.name), c.args...)
+	cmd := s.command(Tool(c.program), c.args...)
+	cmd.Env = append(cmd.Env, c.env...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	started, err := startChild(cmd)
 	if err != nil {
-		return fmt.Errorf("%w; run hack/tools.sh e2e to install %s", err, c.name)
+		return fmt.Errorf("%w; run hack/tools.sh e2e to install %s", err, c.program)
 	}
 	c.child = started
 	return nil

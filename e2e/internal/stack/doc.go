@@ -17,6 +17,9 @@
 //		...
 //	}
 //
+// With [Options.AWS] the same calls reach Karpenter's AWS provider, and a test can also edit the pool's
+// EC2NodeClass and send interruptions through SQS. The cloud is moto, and nothing else is within reach.
+//
 // A test that pauses Karpenter, restarts the API server or judges the whole cluster must not call
 // t.Parallel. Go finishes such tests before it lets the parallel ones begin.
 //

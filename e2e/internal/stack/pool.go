@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	"github.com/awslabs/operatorpkg/status"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -30,8 +31,14 @@ type PoolOptions struct {
 	// and replace nothing.
 	Budget string
 	// EditPool changes the NodePool before it is created. It starts as amd64 Linux with 2 or 4 CPUs in any
-	// of test-zone-a to -d, on the default class, and never consolidates.
+	// of test-zone-a to -d, on the default class, and never consolidates. On AWS it starts as m5.large or
+	// m5.xlarge in any of us-west-2a to c, on a class of its own.
 	EditPool func(*v1.NodePool)
+	// EditClass changes that EC2NodeClass before it is created. It has the pool's name, an alias for
+	// [OldRelease], and the subnets and the security group with the [DiscoveryTag].
+	EditClass func(*awsv1.EC2NodeClass)
+	// Spot asks AWS for spot instances rather than on-demand ones.
+	Spot bool
 	// EditPod changes the pod template before it is created. The pods tolerate the pool's first taints.
 	EditPod func(*corev1.PodTemplateSpec)
 }
@@ -49,10 +56,13 @@ func (s *Stack) NewPool(t testing.TB, opts PoolOptions) *Pool {
 	t.Helper()
 	s.component(t, karpenter)
 	p := &Pool{Name: opts.Name, stack: s}
-	nodePool := newNodePool(opts)
+	nodePool := s.newNodePool(opts)
 	deployment := newDeployment(opts, nodePool.Spec.Template.Spec.Taints)
 
 	// Cleanups run backwards: the pods go first, so that no budget of theirs holds a drain.
+	if s.opts.AWS {
+		s.Create(t, newClass(opts))
+	}
 	t.Cleanup(func() { p.awaitNoClaims(t) })
 	s.Create(t, nodePool)
 	must(t, s.await("NodePool "+p.Name+" to be ready", func() error {
@@ -183,10 +193,11 @@ func hasCondition(conditions []status.Condition, conditionType string) bool {
 	})
 }
 
-func newNodePool(opts PoolOptions) *v1.NodePool {
-	in := func(key string, values ...string) v1.NodeSelectorRequirementWithMinValues {
-		return v1.NodeSelectorRequirementWithMinValues{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
-	}
+func in(key string, values ...string) v1.NodeSelectorRequirementWithMinValues {
+	return v1.NodeSelectorRequirementWithMinValues{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
+}
+
+func (s *Stack) newNodePool(opts PoolOptions) *v1.NodePool {
 	nodePool := &v1.NodePool{
 		ObjectMeta: metav1.ObjectMeta{Name: opts.Name},
 		Spec: v1.NodePoolSpec{
@@ -208,6 +219,9 @@ func newNodePool(opts PoolOptions) *v1.NodePool {
 				Budgets:             []v1.Budget{{Nodes: cmp.Or(opts.Budget, "0")}},
 			},
 		},
+	}
+	if s.opts.AWS {
+		launchOnAWS(&nodePool.Spec.Template.Spec, opts)
 	}
 	if opts.EditPool != nil {
 		opts.EditPool(nodePool)

@@ -24,6 +24,12 @@ type Options struct {
 	APIServerOnly bool
 	// StaticCapacity turns on Karpenter's feature gate for NodePools with replicas.
 	StaticCapacity bool
+	// AWS runs Karpenter's AWS provider, unmodified, in place of the one with a simulated cloud. moto
+	// serves it [AWSAccount].
+	AWS bool
+	// Release runs the simulated cloud of another Karpenter than go.mod's, with its own CRDs. It is one
+	// of those that "hack/tools.sh differential" installs, such as "v1.0.8".
+	Release string
 }
 
 // Stack is one running cluster.
@@ -31,38 +37,51 @@ type Stack struct {
 	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string
 	// Config and Client act as that administrator. Client has no cache, and knows the built-in types,
-	// NodePool, NodeClaim and KWOKNodeClass.
+	// NodePool, NodeClaim, KWOKNodeClass and EC2NodeClass.
 	Config *rest.Config
 	Client client.WithWatch
 
+	opts        Options
 	dir, logDir string
 	janitor     *exec.Cmd
 	lifeline    io.Closer
 	components  []*component
+	cloud       *cloud
+	stopBooting func()
 }
 
 // Main starts a stack, stores it in *target, runs the tests, stops it and exits. Call it from TestMain.
 // After a failure it prints the end of each component's log and keeps the logs in .cache/e2e-logs.
 func Main(m *testing.M, target **Stack, opts Options) {
-	s, code := &Stack{}, 1
-	if err := s.start(opts); err != nil {
+	s, code := &Stack{opts: opts}, 1
+	if err := s.start(); err != nil {
 		fmt.Fprintln(os.Stderr, "starting the cluster:", err)
 	} else {
 		*target = s
 		code = m.Run()
 	}
-	if code != 0 {
-		s.printLogs(os.Stderr)
-	}
-	err := s.stop()
-	if code == 0 {
-		err = errors.Join(err, os.RemoveAll(s.logDir))
-	}
-	if err != nil {
+	if err := s.finish(code != 0); err != nil {
 		fmt.Fprintln(os.Stderr, "stopping the cluster:", err)
 		code = 1
 	}
 	os.Exit(code)
+}
+
+// New starts a stack for one test, and stops it as [Main] does when the test ends.
+func New(t testing.TB, opts Options) *Stack {
+	t.Helper()
+	s := &Stack{opts: opts}
+	t.Cleanup(func() { must(t, s.finish(t.Failed())) })
+	must(t, s.start())
+	return s
+}
+
+func (s *Stack) finish(failed bool) error {
+	if failed {
+		s.printLogs(os.Stderr)
+		return s.stop()
+	}
+	return errors.Join(s.stop(), os.RemoveAll(s.logDir))
 }
 
 // Path returns the absolute path of a file given relative to the repository's root.
@@ -74,10 +93,14 @@ func Path(elem ...string) string {
 // Tool returns the path of a program that "hack/tools.sh e2e" installs, such as opa or promtool.
 func Tool(name string) string { return Path(".cache", "bin", name) }
 
-func (s *Stack) start(opts Options) error {
-	steps := []func() error{s.makeDirs, s.startAPIServer, s.installCRDs}
-	if !opts.APIServerOnly {
-		steps = append(steps, func() error { return s.startControllers(opts) })
+func (s *Stack) start() error {
+	steps := []func() error{s.makeDirs}
+	if s.opts.AWS {
+		steps = append(steps, s.startMoto)
+	}
+	steps = append(steps, s.startAPIServer, s.installCRDs)
+	if !s.opts.APIServerOnly {
+		steps = append(steps, s.startControllers, s.startKarpenter)
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -113,6 +136,9 @@ func (s *Stack) makeDirs() (err error) {
 }
 
 func (s *Stack) stop() error {
+	if s.stopBooting != nil {
+		s.stopBooting()
+	}
 	for _, c := range slices.Backward(s.components) {
 		c.kill()
 	}
