@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -85,9 +84,19 @@ func (s *Stack) finish(failed bool) error {
 }
 
 // Path returns the absolute path of a file given relative to the repository's root.
-func Path(elem ...string) string {
-	_, thisFile, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(thisFile), "..", "..", ".."}, elem...)...)
+func Path(elem ...string) string { return filepath.Join(append([]string{root}, elem...)...) }
+
+// root is found before any test can change directory. Under -trimpath a source file has no real path.
+var root = findRoot()
+
+func findRoot() string {
+	dir, err := os.Getwd()
+	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "hack", "tools.sh")); err == nil {
+			return dir
+		}
+	}
+	panic("the e2e tests must run inside a checkout of nodedrift")
 }
 
 // Tool returns the path of a program that "hack/tools.sh e2e" installs, such as opa or promtool.
