@@ -127,6 +127,9 @@ func (e *evaluator) stampClass() {
 		// Its status describes the old spec, so it proves nothing either.
 		e.class.doubt = fmt.Sprintf("%s %s has an edit that Karpenter has not observed: its Ready condition is not True or False at generation %d. "+
 			"Try again in a moment, and check that Karpenter is running.", class.GetKind(), class.GetName(), class.GetGeneration())
+		if unresolved := e.rules.Unresolved(class, e.Now); unresolved != nil {
+			e.class.doubt = unresolved.Message + " " + unresolved.Remedy
+		}
 		if class.GetDeletionTimestamp() != nil {
 			e.class.doubt = fmt.Sprintf("%s %s is being deleted, and Karpenter no longer keeps its status. "+
 				"It stays until its claims have gone: move the pool to another class.", class.GetKind(), class.GetName())

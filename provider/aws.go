@@ -14,10 +14,14 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
+func awsClass() schema.GroupKind {
+	return schema.GroupKind{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"}
+}
+
 // AWS returns the rules of aws/karpenter-provider-aws 1.0 to 1.15.
 func AWS() *Rules {
 	return &Rules{
-		NodeClass:        schema.GroupKind{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"},
+		NodeClass:        awsClass(),
 		APIVersions:      []string{"v1"},
 		ProviderIDScheme: "aws",
 		HashAnnotation:   "karpenter.k8s.aws/ec2nodeclass-hash",
@@ -31,23 +35,23 @@ func AWS() *Rules {
 		LabelDomains: []string{"karpenter.k8s.aws", "topology.k8s.aws"},
 		Checks: []Check{
 			{
-				Reason: "AMIDrift", Selector: "amiSelectorTerms", Resolved: "amis", Ordered: true, Prove: awsImage,
+				Reason: "AMIDrift", Selector: "amiSelectorTerms", Resolved: "amis", Condition: "AMIsReady", Ordered: true, Prove: awsImage,
 				Unseen: says("The objects show no other image for this node: Karpenter judges by the instance type, or has yet to look again."),
 			},
 			{
-				Reason: "SecurityGroupDrift", Selector: "securityGroupSelectorTerms", Resolved: "securityGroups", Uses: UsesAll,
+				Reason: "SecurityGroupDrift", Selector: "securityGroupSelectorTerms", Resolved: "securityGroups", Condition: "SecurityGroupsReady", Uses: UsesAll,
 				Unseen: awsExpects("securityGroups", "exactly the security groups", "The instance's own groups are not visible in Kubernetes."),
 			},
 			{
-				Reason: "SubnetDrift", Selector: "subnetSelectorTerms", Resolved: "subnets", Uses: UsesOne, Prove: awsSubnet,
+				Reason: "SubnetDrift", Selector: "subnetSelectorTerms", Resolved: "subnets", Condition: "SubnetsReady", Uses: UsesOne, Prove: awsSubnet,
 				Unseen: awsExpects("subnets", "one of the subnets", "The instance's own subnet is not visible in Kubernetes."),
 			},
 			{
-				Reason: "CapacityReservationDrift", Selector: "capacityReservationSelectorTerms", Resolved: "capacityReservations",
+				Reason: "CapacityReservationDrift", Selector: "capacityReservationSelectorTerms", Resolved: "capacityReservations", Condition: "CapacityReservationsReady",
 				Unseen: awsReservation,
 			},
 			{
-				Reason: "PlacementGroupDrift", Selector: "placementGroupSelector", Prove: awsPlacementGroup,
+				Reason: "PlacementGroupDrift", Selector: "placementGroupSelector", Condition: "PlacementGroupReady", Prove: awsPlacementGroup,
 				Unseen: says("Only EC2 knows which placement group the class's name resolves to."),
 			},
 		},

@@ -11,11 +11,15 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
+func azureClass() schema.GroupKind {
+	return schema.GroupKind{Group: "karpenter.azure.com", Kind: "AKSNodeClass"}
+}
+
 // Azure returns the rules of Azure/karpenter-provider-azure 0.7 to 1.14.
 func Azure() *Rules {
 	oldFamily := text("imageFamily").or("Ubuntu2204")
 	return &Rules{
-		NodeClass:        schema.GroupKind{Group: "karpenter.azure.com", Kind: "AKSNodeClass"},
+		NodeClass:        azureClass(),
 		APIVersions:      []string{"v1alpha2", "v1beta1"},
 		ProviderIDScheme: "azure",
 		HashAnnotation:   "karpenter.azure.com/aksnodeclass-hash",

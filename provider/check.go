@@ -19,6 +19,8 @@ type Check struct {
 	Selector string
 	// Resolved is the class's status field that holds the choice.
 	Resolved string
+	// Condition is the class's condition that Karpenter updates once it has resolved the selector.
+	Condition string
 	// Ordered says that the order of the Resolved list matters.
 	Ordered bool
 	// Uses is set when no object shows which of the Resolved ids a node has. A snapshot can then stand in.

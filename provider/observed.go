@@ -41,6 +41,10 @@ func PoolObservation(pool *v1.NodePool) Observation {
 
 // ClassObservation reads a NodeClass's Ready condition, which must be True or False to count.
 func ClassObservation(class *unstructured.Unstructured) Observation {
+	// Cluster API's provider writes Ready once, and has no hash or status that an edit could outdate.
+	if class.GroupVersionKind().GroupKind() == clusterAPIClass() {
+		return Observed
+	}
 	for _, c := range objects(status(class, "conditions")) {
 		if c["type"] != "Ready" || c["status"] != "True" && c["status"] != "False" {
 			continue

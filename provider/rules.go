@@ -49,6 +49,8 @@ type Rules struct {
 	// Repairs are the Node conditions that make Karpenter replace a node.
 	Repairs []Repair
 
+	// neverDrifts is for a provider without a class hash or a drift reason of its own.
+	neverDrifts bool
 	// guessZoneAliases is for providers whose aliases we cannot know.
 	guessZoneAliases bool
 }
@@ -58,44 +60,6 @@ type Repair struct {
 	Condition corev1.NodeConditionType
 	Status    corev1.ConditionStatus
 	After     time.Duration
-}
-
-// Set is an importer's own providers. They take precedence over the built-in ones, which every
-// Set includes, the nil Set too.
-type Set []*Rules
-
-// WithBuiltin returns a Set that gives the same answers as s without rebuilding a built-in table
-// at each lookup.
-func (s Set) WithBuiltin() Set {
-	return slices.Concat(s, Set{AWS(), Azure(), GCP(), eksAutoMode(), kwok()})
-}
-
-// For returns the rules of a NodeClass kind. It never returns nil.
-func (s Set) For(kind schema.GroupKind) *Rules {
-	if rules := s.find(func(r *Rules) bool { return r.NodeClass == kind }); rules != nil {
-		return rules
-	}
-	return &Rules{NodeClass: kind, LabelDomains: []string{kind.Group}, guessZoneAliases: true}
-}
-
-// ForProviderID returns the rules of the cloud that issued a provider ID. It never returns nil.
-func (s Set) ForProviderID(id string) *Rules {
-	scheme, _, _ := strings.Cut(id, "://")
-	if rules := s.find(func(r *Rules) bool { return scheme != "" && r.ProviderIDScheme == scheme }); rules != nil {
-		return rules
-	}
-	return &Rules{}
-}
-
-func (s Set) find(match func(*Rules) bool) *Rules {
-	if i := slices.IndexFunc(s, match); i >= 0 {
-		return s[i]
-	}
-	builtin := Set(nil).WithBuiltin()
-	if i := slices.IndexFunc(builtin, match); i >= 0 {
-		return builtin[i]
-	}
-	return nil
 }
 
 // HashKey returns the key of the class hash among the annotations of a class or claim, or "" if
@@ -131,6 +95,9 @@ func (r *Rules) SpecAt(hashVersion string) Field {
 	spec.Name, spec.Effect = "spec", EffectDrift
 	if spec.Fields == nil {
 		spec.Type, spec.Effect = FreeForm, EffectUnknown
+		if r.neverDrifts {
+			spec.Effect = EffectNone
+		}
 		return spec
 	}
 	spec.Type, spec.Fields = Object, slices.Clone(spec.Fields)
@@ -157,23 +124,4 @@ func (r *Rules) UnpinnedImage(spec map[string]any) string {
 		return alias
 	}
 	return ""
-}
-
-// kwok is Karpenter's simulated cloud, which has no class hash and no label aliases.
-func kwok() *Rules {
-	return &Rules{
-		NodeClass:        schema.GroupKind{Group: "karpenter.kwok.sh", Kind: "KWOKNodeClass"},
-		ProviderIDScheme: "kwok",
-		LabelDomains:     []string{"karpenter.kwok.sh", "kwok.x-k8s.io"},
-	}
-}
-
-// eksAutoMode is closed source: its annotations are known, its hashed fields are not.
-func eksAutoMode() *Rules {
-	return &Rules{
-		NodeClass:        schema.GroupKind{Group: "eks.amazonaws.com", Kind: "NodeClass"},
-		HashAnnotation:   "eks.amazonaws.com/nodeclass-hash",
-		LabelDomains:     []string{"eks.amazonaws.com", "topology.k8s.aws"},
-		guessZoneAliases: true,
-	}
 }

@@ -23,6 +23,17 @@ func TestAnImportersRulesComeFirst(t *testing.T) {
 	}
 }
 
+func TestEveryBuiltinTableIsFoundAndAddedOnce(t *testing.T) {
+	g, all := NewWithT(t), provider.Set(nil).WithBuiltin()
+	g.Expect(all.WithBuiltin()).To(HaveLen(len(all)))
+	for _, rules := range all {
+		g.Expect(provider.Set(nil).For(rules.NodeClass)).To(And(HaveField("LabelDomains", rules.LabelDomains), Not(BeIdenticalTo(rules))))
+		if rules.ProviderIDScheme != "" {
+			g.Expect(provider.Set(nil).ForProviderID(rules.ProviderIDScheme + "://x").NodeClass).To(Equal(rules.NodeClass))
+		}
+	}
+}
+
 func TestHashKey(t *testing.T) {
 	g := NewWithT(t)
 	unknown := provider.Set(nil).For(schema.GroupKind{Group: "example.com", Kind: "MetalClass"})

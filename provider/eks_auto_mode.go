@@ -1,0 +1,17 @@
+package provider
+
+import "k8s.io/apimachinery/pkg/runtime/schema"
+
+func eksAutoModeClass() schema.GroupKind {
+	return schema.GroupKind{Group: "eks.amazonaws.com", Kind: "NodeClass"}
+}
+
+// eksAutoMode is closed source: its annotations are known, its hashed fields are not.
+func eksAutoMode() *Rules {
+	return &Rules{
+		NodeClass:        eksAutoModeClass(),
+		HashAnnotation:   "eks.amazonaws.com/nodeclass-hash",
+		LabelDomains:     []string{"eks.amazonaws.com", "topology.k8s.aws"},
+		guessZoneAliases: true,
+	}
+}
