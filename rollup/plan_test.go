@@ -237,6 +237,14 @@ func TestPlannedPools(t *testing.T) {
 			w.Expect(plan.NodePools[0].Counts).To(Equal(rollup.Impact[int]{Total: 4, WillBeDeleted: 3}))
 			w.Expect(w.plan(set(w.steadyPool("web"), "spec.replicas", "5")).Disrupts()).To(BeFalse())
 		},
+		"a node is replaced or removed, never both": func(w *world) {
+			w.edit("web", func(s *v1.NodePoolSpec) { s.Replicas = new(int64(4)) })
+			plan := w.plan(set(relabelled(w), "spec.replicas", "3"))
+			w.Expect(plan.NodePools[0].Counts).To(Equal(rollup.Impact[int]{Total: 4, WillDrift: 3, WillBeDeleted: 1}))
+			w.Expect(plan.NodePools[0].CPU).To(Equal(rollup.Impact[float64]{Total: 4, WillDrift: 3, WillBeDeleted: 1}))
+			w.Expect(plan.NodeClaims).To(HaveLen(4))
+			w.Expect(w.plan(set(w.steadyPool("web"), "spec.replicas", "3")).NodePools[0].CPU).To(Equal(rollup.Impact[float64]{Total: 4, WillBeDeleted: 1}))
+		},
 		"a misspelt field is named in a new list element, and in a new pool": func(w *world) {
 			plan := w.plan(set(w.steadyPool("web"), "spec.disruption.budgets", `[{"nodes": "1"}, {"nodes": "0", "reason": ["Drifted"]}]`))
 			warns(w, plan, "spec.disruption.budgets[1].reason")

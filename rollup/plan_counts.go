@@ -1,0 +1,95 @@
+package rollup
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodedrift/nodedrift/drift"
+)
+
+// countedNode is a claim that is not being deleted. It counts towards one effect at most.
+type countedNode struct {
+	effect   drift.Effect
+	milliCPU int
+}
+
+// count fills in a row's nodes and cores.
+func (c *evaluation) count(p *poolPlan) {
+	var nodes []countedNode
+	for i, claim := range p.claims {
+		if isLive(claim) {
+			nodes = append(nodes, countedNode{p.outcomes[i].Effect, int(claim.Status.Capacity.Cpu().MilliValue())})
+		}
+	}
+	c.scaleDown(p, nodes)
+	var milli Impact[int] // Whole numbers, so that no rounding error shows.
+	for _, node := range nodes {
+		p.row.Counts.add(node.effect, 1)
+		milli.add(node.effect, node.milliCPU)
+	}
+	cores := func(n int) float64 { return float64(n) / 1000 }
+	p.row.CPU = Impact[float64]{cores(milli.Total), cores(milli.WillDrift), cores(milli.MayDrift), cores(milli.WillRecover), cores(milli.WillBeDeleted)}
+	c.countUnread(p)
+}
+
+func (i *Impact[T]) add(effect drift.Effect, amount T) {
+	i.Total += amount
+	switch effect {
+	case drift.WillDrift:
+		i.WillDrift += amount
+	case drift.MayDrift:
+		i.MayDrift += amount
+	case drift.WillRecover:
+		i.WillRecover += amount
+	case drift.WillBeDeleted:
+		i.WillBeDeleted += amount
+	}
+}
+
+// scaleDown counts the nodes that a static pool loses. Karpenter chooses them, so the worst is
+// assumed: it removes the largest of those that would have stayed, and replaces the rest.
+func (c *evaluation) scaleDown(p *poolPlan, nodes []countedNode) {
+	if p.live == nil || p.pool == nil {
+		return
+	}
+	before, after := p.live.Spec.Replicas, p.pool.Spec.Replicas
+	if before == nil || after == nil || *after >= *before {
+		return
+	}
+	order := []drift.Effect{"", drift.WillRecover, drift.MayDrift, drift.WillDrift}
+	slices.SortFunc(nodes, func(a, b countedNode) int {
+		return cmp.Or(cmp.Compare(slices.Index(order, a.effect), slices.Index(order, b.effect)), cmp.Compare(b.milliCPU, a.milliCPU))
+	})
+	for i := range min(int64(len(nodes)), *before) - max(*after, 0) {
+		nodes[i].effect = drift.WillBeDeleted
+	}
+
+	row := &p.row
+	c.warn("ReplicasLowered", "NodePool/"+row.Name,
+		fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, so they are counted but not named", *before, *after))
+	if i := slices.IndexFunc(row.Harmless, func(c drift.Change) bool { return c.Path == "spec.replicas" }); i >= 0 {
+		row.Changes = slices.Insert(row.Changes, 0, row.Harmless[i])
+		row.Harmless = slices.Delete(row.Harmless, i, i+1)
+	}
+}
+
+// countUnread takes the nodes from the pool's status, so that missing claims never pass for no drift.
+func (c *evaluation) countUnread(p *poolPlan) {
+	row := &p.row
+	if p.live == nil || row.Action == ActionNone || len(p.claims) > 0 || !countsNodes(p.live) {
+		return
+	}
+	c.warn("NodeClaimsMissing", "NodePool/"+row.Name, "its status counts nodes but the input has none of its NodeClaims, so what this change replaces is unknown")
+	var effect drift.Effect
+	// With no claim to fail them, edits of requirements were filed as harmless.
+	requirements := func(c drift.Change) bool { return strings.HasPrefix(c.Path, "spec.template.") }
+	if row.Action == ActionDelete {
+		effect = drift.WillBeDeleted
+	} else if len(row.Changes) > 0 || slices.ContainsFunc(row.Harmless, requirements) {
+		effect = drift.MayDrift
+	}
+	nodes := p.live.Status.Resources["nodes"]
+	row.Counts.add(effect, int(max(nodes.Value(), *cmp.Or(p.live.Status.Nodes, new(int64)), 1)))
+}

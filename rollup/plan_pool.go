@@ -1,0 +1,115 @@
+package rollup
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
+)
+
+// poolPlan is what a proposal does to one pool.
+type poolPlan struct {
+	row PlannedPool
+	// live is nil for a pool that is created, and pool, which is as it will be, for one that is deleted.
+	live, pool *v1.NodePool
+	// class is the manifest of pool's class, or else the class as it stands, or nil.
+	class *unstructured.Unstructured
+	// outcomes has an entry for each of claims.
+	claims   []*v1.NodeClaim
+	outcomes []drift.Outcome
+}
+
+// planPool returns nil for a pool that the proposal does not touch.
+func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan {
+	p := &poolPlan{
+		row:  PlannedPool{Name: name, Changes: []drift.Change{}, Harmless: []drift.Change{}},
+		live: c.pools[name], claims: c.claims[name], outcomes: make([]drift.Outcome, len(c.claims[name])),
+	}
+	if deleted {
+		p.row.Action = ActionDelete
+		p.affectAll(drift.WillBeDeleted, "")
+		c.warn("NodePoolPruned", "NodePool/"+name, "no manifest names it, so pruning deletes it with all its nodes")
+		c.count(p)
+		return p
+	}
+
+	proposed, named := m.pools[name]
+	p.pool = cmp.Or(proposed.pool, p.live)
+	class := m.classes[kube.ClassOf(p.pool)]
+	if !named && class.Object == nil {
+		return nil
+	}
+	p.class = cmp.Or(class.Object, c.classes[kube.ClassOf(p.pool)])
+	responsible := cmp.Or(proposed.Manifest, class)
+	if p.live == nil {
+		// Claims that name it were launched from a pool that we cannot see.
+		p.row.Action = ActionCreate
+		p.affectAll(drift.MayDrift, drift.ReasonNodePool)
+		c.warnOfUnknownFields(proposed)
+	} else {
+		c.predict(p, proposed, class)
+		if edits := slices.Concat(p.row.Changes, p.row.Harmless); len(edits) > 0 && edits[0].Object != "NodePool/"+name {
+			responsible = class
+		}
+	}
+	p.row.Source, p.row.Line = responsible.Source, responsible.Line
+	c.count(p)
+	c.describePlannedRollout(p)
+	return p
+}
+
+// affectAll passes over the claims that are already being deleted.
+func (p *poolPlan) affectAll(effect drift.Effect, reason string) {
+	for i, claim := range p.claims {
+		if isLive(claim) {
+			p.outcomes[i] = drift.Outcome{Effect: effect, Reason: reason, Changes: []drift.Change{}}
+		}
+	}
+}
+
+func (c *evaluation) predict(p *poolPlan, proposed poolManifest, class Manifest) {
+	forecast := drift.Predict(c.driftInput(p.row.Name), drift.Proposal{
+		NodePool: proposed.pool, RawNodePool: proposed.Object, NodeClass: class.Object, LiveNodeClass: c.classes[kube.ClassOf(p.pool)],
+	})
+	c.passOn(forecast.Warnings)
+	p.outcomes, p.row.Revert, p.row.Changes, p.row.Harmless = forecast.Outcomes, forecast.Revert, forecast.Changes, forecast.Harmless
+	p.row.Action = ActionNone
+	if len(forecast.Changes)+len(forecast.Harmless) > 0 {
+		p.row.Action = ActionUpdate
+	}
+}
+
+// describePlannedRollout says what would pace and hold the claims that will or may drift.
+func (c *evaluation) describePlannedRollout(p *poolPlan) {
+	row := &p.row
+	if p.class == nil {
+		c.warn("NodeClassMissing", "NodePool/"+row.Name, "its "+kube.ClassName(kube.ClassOf(p.pool))+" is neither in the input nor in the manifests")
+	}
+	if addsGracePeriod(row.Changes) {
+		c.warn("GracePeriodAdded", "NodePool/"+row.Name, gracePeriodWarning)
+	}
+	r := c.newRollout(row.Name, p.pool)
+	var holds blockerGroups
+	waiting := 0
+	for i := range r.members {
+		if m := &r.members[i]; !m.leaving && (p.outcomes[i].Effect == drift.WillDrift || p.outcomes[i].Effect == drift.MayDrift) {
+			waiting++
+			holds.add(m.claim.Name, r.blockers(m))
+		}
+	}
+	waiting = min(waiting, row.Counts.WillDrift+row.Counts.MayDrift) // Lower replicas remove some without a replacement.
+	row.Budget, row.Blockers, row.Risks = r.budget.forWaiting(waiting), holds.sorted(), r.risks(p.class)
+}
+
+func (p *poolPlan) appendClaims(rows []PlannedClaim) []PlannedClaim {
+	for i, claim := range p.claims {
+		if p.outcomes[i].Effect != "" {
+			rows = append(rows, PlannedClaim{claim.Name, p.row.Name, claim.Status.NodeName, p.outcomes[i]})
+		}
+	}
+	return rows
+}

@@ -1,0 +1,75 @@
+package rollup
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/nodedrift/nodedrift/drift"
+)
+
+// Preview says what applying a proposal would do to the cluster's running nodes. It fails with
+// [ErrNoNodePools], with [ErrNoManifests], or with a [*ManifestError] for a manifest that the API
+// server would refuse.
+func Preview(in Input, proposal Proposal) (*Plan, error) {
+	cluster, err := NewCluster(in)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Plan(proposal)
+}
+
+// Plan is [Preview] on a cluster that is already indexed.
+func (cluster *Cluster) Plan(proposal Proposal) (*Plan, error) {
+	c := cluster.index.evaluate()
+	m, err := c.readManifests(proposal.Manifests)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{
+		APIVersion: APIVersion, Kind: "Plan", Time: c.Now,
+		NodePools: []PlannedPool{}, NodeClaims: make([]PlannedClaim, 0, len(c.NodeClaims)),
+	}
+	pools := c.planPools(m, proposal)
+	for _, p := range pools {
+		plan.NodePools, plan.NodeClaims = append(plan.NodePools, p.row), p.appendClaims(plan.NodeClaims)
+	}
+	plan.shareReverts()
+	for name, claims := range c.claims {
+		if name != "" && c.pools[name] == nil && slices.ContainsFunc(claims, isLive) {
+			c.warn("NodePoolMissing", "NodePool/"+name, "claims name it but it is not in the input, so what this change does to them is unknown")
+		}
+	}
+	plan.Warnings, plan.WarningDetails = c.sortedWarnings()
+	return plan, nil
+}
+
+// planPools covers the pools that the proposal touches, by name.
+func (c *evaluation) planPools(m manifests, proposal Proposal) []*poolPlan {
+	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(m.pools)))
+	slices.Sort(names)
+	var pools []*poolPlan
+	for _, name := range slices.Compact(names) {
+		_, named := m.pools[name]
+		if p := c.planPool(name, m, proposal.Prune && !named); p != nil {
+			pools = append(pools, p)
+		}
+	}
+	return pools
+}
+
+// shareReverts extends the revert of a class to its other pools, which cannot be left out of it,
+// even if they have finished rolling and have no old claim left to prove it by.
+func (p *Plan) shareReverts() {
+	reverted := map[string]bool{}
+	for i := range p.NodePools {
+		if pool := &p.NodePools[i]; pool.Revert {
+			for _, c := range pool.Changes {
+				reverted[c.Object] = true
+			}
+		}
+	}
+	for i := range p.NodePools {
+		pool := &p.NodePools[i]
+		pool.Revert = pool.Revert || len(pool.Changes) > 0 && !slices.ContainsFunc(pool.Changes, func(c drift.Change) bool { return !reverted[c.Object] })
+	}
+}
