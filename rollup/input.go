@@ -10,7 +10,9 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
@@ -43,6 +45,9 @@ type Input struct {
 	// RawNodePools is optional: NodePools as the API server sent them, which show the fields of a
 	// Karpenter newer than ours.
 	RawNodePools []*unstructured.Unstructured
+	// CustomResourceDefinitions is optional: the schemas of NodePools and NodeClasses. A Plan follows
+	// them, in place of the built-in tables, if Options.Admit is set.
+	CustomResourceDefinitions []*apiextensionsv1.CustomResourceDefinition
 
 	// Warnings are those of whoever read the objects. Every result repeats them after its own.
 	Warnings []Warning
@@ -70,6 +75,9 @@ type Options struct {
 	Providers provider.Set
 	// ShowSensitive puts the text of userData and its kin in changes, where it is known.
 	ShowSensitive bool
+	// Admit defaults and validates a manifest by a schema. Set it to admission.Admit, which is too large
+	// to be linked here.
+	Admit func(schema *apiextensionsv1.JSONSchemaProps, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, field.ErrorList, error)
 }
 
 func (o *Options) validate() error {
