@@ -14,7 +14,7 @@ import (
 )
 
 // blockers lists everything that keeps Karpenter from replacing a claim, or from finishing.
-func (r *rollout) blockers(m *member) []Blocker {
+func (r *rollout) blockers(m *claimState) []Blocker {
 	out := []Blocker{}
 	if m.leaving {
 		// A drain meets PDBs as a matter of course. They are news only when it does not end.
@@ -53,7 +53,7 @@ func (r *rollout) drainIsStuck(claim *v1.NodeClaim) bool {
 	return !deadline.After(r.Now)
 }
 
-func drainStuckBlocker(m *member) Blocker {
+func drainStuckBlocker(m *claimState) Blocker {
 	message := "the node is being deleted and has not gone, with no termination deadline ahead"
 	remedy := "evict or delete the pods left on it, and check their finalizers and volumes"
 	if kube.IsTrue(m.claim, v1.ConditionTypeInstanceTerminating) {
@@ -68,7 +68,7 @@ func drainStuckBlocker(m *member) Blocker {
 	return Blocker{Kind: BlockerDrainStuck, Object: m.name(), Since: m.claim.DeletionTimestamp.UTC(), Message: message, Remedy: remedy}
 }
 
-func notInitializedBlocker(m *member) Blocker {
+func notInitializedBlocker(m *claimState) Blocker {
 	b := Blocker{
 		Kind: BlockerNotInitialized, Object: m.name(), Message: "the node has not initialized",
 		Remedy: "wait, or look at its readiness, startup taints and extended resources",
@@ -87,7 +87,7 @@ func notInitializedBlocker(m *member) Blocker {
 }
 
 // doNotDisrupt reads the claim's annotation only until the Node has registered and taken a copy.
-func doNotDisrupt(m *member) bool {
+func doNotDisrupt(m *claimState) bool {
 	if m.node != nil && m.node.Labels[v1.NodeRegisteredLabelKey] == "true" {
 		return m.node.Annotations[v1.DoNotDisruptAnnotationKey] == "true"
 	}
@@ -129,8 +129,8 @@ func overlapBlocker(pdb string, all []string) Blocker {
 }
 
 // podBlockers does not stop at a pod's annotation, as Karpenter does: the pod's PDB would be next.
-func (r *rollout) podBlockers(m *member) []Blocker {
-	if m.namesake != nil {
+func (r *rollout) podBlockers(m *claimState) []Blocker {
+	if m.nodeWithSameName != nil {
 		return nil
 	}
 	var out []Blocker

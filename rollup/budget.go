@@ -37,8 +37,8 @@ func (b budget) forWaiting(waiting int) Budget {
 func (r *rollout) computeBudget() budget {
 	var b budget
 	nodes := 0
-	for i := range r.members {
-		m := &r.members[i]
+	for i := range r.states {
+		m := &r.states[i]
 		if !m.initialized || kube.IsTrue(m.claim, v1.ConditionTypeInstanceTerminating) {
 			continue
 		}
@@ -66,7 +66,7 @@ func (r *rollout) computeBudget() budget {
 	}
 	b.Allowed, b.zero = allowed, allowed == 0
 	if allowed == unlimited {
-		b.Allowed, b.Unlimited = len(r.members), true
+		b.Allowed, b.Unlimited = len(r.states), true
 	}
 	if room, limited := r.roomUnderLimit(); limited && room > 0 && room < int64(b.Allowed) {
 		b.RoomUnderLimit = int(room)
@@ -125,8 +125,8 @@ func (r *rollout) nodeLimitBlocker() []Blocker {
 	replicas := *r.pool.Spec.Replicas
 	// A claim counts towards the limit until it is gone.
 	var stuck []string
-	for i := range r.members {
-		if m := &r.members[i]; r.drainIsStuck(m.claim) {
+	for i := range r.states {
+		if m := &r.states[i]; r.drainIsStuck(m.claim) {
 			stuck = append(stuck, m.name())
 		}
 	}

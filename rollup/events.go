@@ -16,8 +16,8 @@ import (
 	"github.com/nodedrift/nodedrift/interruption"
 )
 
-// eventLife is how long an Event is believed after it was last seen. Events outlive their cause.
-const eventLife = 10 * time.Minute
+// eventTrust is how long an Event is believed after it was last seen. Events outlive their cause.
+const eventTrust = 10 * time.Minute
 
 const (
 	reasonBlocked     = "DisruptionBlocked"
@@ -75,7 +75,7 @@ func newestFirst(a, b *corev1.Event) int {
 }
 
 // concerns rules out an Event about an earlier object of the same name.
-func (m *member) concerns(e *corev1.Event) bool {
+func (m *claimState) concerns(e *corev1.Event) bool {
 	var uid types.UID
 	if e.InvolvedObject.Kind == "NodeClaim" {
 		uid = m.claim.UID
@@ -95,7 +95,7 @@ type statement struct {
 }
 
 // statements returns what Karpenter has said about disrupting the claim for drift, newest first.
-func (m *member) statements() []statement {
+func (m *claimState) statements() []statement {
 	var out []statement
 	for _, e := range slices.SortedFunc(slices.Values(m.events), newestFirst) {
 		if e.Reason != reasonBlocked && e.Reason != reasonTerminating || !m.concerns(e) {
@@ -115,14 +115,14 @@ func liftedByGracePeriod(b Blocker) bool {
 }
 
 // reportedBlockers takes Karpenter's latest word on a claim for what the objects cannot show.
-func (r *rollout) reportedBlockers(m *member) []Blocker {
+func (r *rollout) reportedBlockers(m *claimState) []Blocker {
 	if len(m.events) == 0 {
 		return nil
 	}
 	var out []Blocker
 	statements := m.statements()
 	for i, s := range statements {
-		if s.last.Before(statements[0].last) || r.Now.Sub(s.last) > eventLife {
+		if s.last.Before(statements[0].last) || r.Now.Sub(s.last) > eventTrust {
 			break
 		}
 		for _, b := range s.blockers {
@@ -139,7 +139,7 @@ func (r *rollout) reportedBlockers(m *member) []Blocker {
 // Karpenter starts a new Event whenever the wording differs, as when a pod is renamed.
 func heldSince(b Blocker, since time.Time, older []statement) time.Time {
 	for _, s := range older {
-		if slices.ContainsFunc(s.blockers, b.sameCause) && since.Sub(s.last) <= eventLife {
+		if slices.ContainsFunc(s.blockers, b.sameCause) && since.Sub(s.last) <= eventTrust {
 			since = kube.Earliest(since, s.first)
 		} else if s.last.Before(since) {
 			break
@@ -152,7 +152,7 @@ func (b Blocker) sameCause(other Blocker) bool {
 	return b.Kind == other.Kind && (b.Kind == BlockerUnschedulable || b.Object == other.Object)
 }
 
-func (r *rollout) cannotCompute(m *member, b Blocker) bool {
+func (r *rollout) cannotCompute(m *claimState, b Blocker) bool {
 	switch b.Kind {
 	case BlockerNodeDoNotDisrupt:
 		return r.Nodes == nil && !doNotDisrupt(m)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/interruption"
+	"github.com/nodedrift/nodedrift/workload"
 )
 
 // APIVersion is the version of the JSON forms of [Report] and [Plan]. Within it, fields are only added.
@@ -23,6 +24,8 @@ type Report struct {
 	WarningDetails []Warning   `json:"warningDetails"`
 	NodePools      []NodePool  `json:"nodePools"`
 	NodeClaims     []NodeClaim `json:"nodeClaims"`
+	// Problems are sorted by pool, kind and object.
+	Problems []Problem `json:"problems"`
 }
 
 // Phase is where a pool's rollout stands. A pool has the first that fits.
@@ -178,6 +181,10 @@ type Blocker struct {
 	// Since and Until are set where they are known.
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"`
+	// Passing says that every healthy rollout meets it for a moment. It does not count as blocked.
+	Passing bool `json:"passing,omitempty"`
+	// PDB has the numbers of a PodDisruptionBudget, where they were read.
+	PDB *workload.PDBStatus `json:"pdb,omitempty"`
 }
 
 // BlockerGroup is one blocker with the claims that it holds. Since is the earliest of theirs.

@@ -29,35 +29,35 @@ const gracePeriodWarning = "terminationGracePeriod is new: every node is replace
 // rollout is one pool's claims as Karpenter's disruption controller sees them.
 type rollout struct {
 	*evaluation
-	pool    *v1.NodePool // nil if it is not in the input
-	members []member
-	budget  budget
+	pool   *v1.NodePool // nil if it is not in the input
+	states []claimState
+	budget budget
 	// poolBlockers hold every claim that is not already leaving.
 	poolBlockers   []Blocker
 	overriddenPDBs map[string]bool
 }
 
-type member struct {
+type claimState struct {
 	claim *v1.NodeClaim
 	node  *corev1.Node
-	// namesake is set instead of node when another instance has taken the node's name.
-	namesake *corev1.Node
-	events   []*corev1.Event
+	// nodeWithSameName is set instead of node when another instance has taken the node's name.
+	nodeWithSameName *corev1.Node
+	events           []*corev1.Event
 	// leaving says that Karpenter has chosen it for disruption or is deleting it.
 	leaving     bool
 	initialized bool
 }
 
 // name prefers the node's name, which is what people look for.
-func (m *member) name() string { return cmp.Or(m.claim.Status.NodeName, m.claim.Name) }
+func (m *claimState) name() string { return cmp.Or(m.claim.Status.NodeName, m.claim.Name) }
 
 // newRollout takes the pool apart from its name so that a plan can pass the proposed one.
 func (c *evaluation) newRollout(name string, pool *v1.NodePool) *rollout {
-	r := &rollout{evaluation: c, pool: pool, members: make([]member, len(c.claims[name])), overriddenPDBs: map[string]bool{}}
+	r := &rollout{evaluation: c, pool: pool, states: make([]claimState, len(c.claims[name])), overriddenPDBs: map[string]bool{}}
 	for i, claim := range c.claims[name] {
-		m := member{claim: claim, node: c.nodes[claim.Status.NodeName]}
+		m := claimState{claim: claim, node: c.nodes[claim.Status.NodeName]}
 		if m.node != nil && !interruption.SameInstance(claim, m.node) {
-			m.node, m.namesake = nil, m.node
+			m.node, m.nodeWithSameName = nil, m.node
 		}
 		m.events = c.events.about(claim)
 		m.leaving = claim.DeletionTimestamp != nil || kube.IsTrue(claim, v1.ConditionTypeDisruptionReason) ||
@@ -67,7 +67,7 @@ func (c *evaluation) newRollout(name string, pool *v1.NodePool) *rollout {
 		} else {
 			m.initialized = kube.IsTrue(claim, v1.ConditionTypeInitialized)
 		}
-		r.members[i] = m
+		r.states[i] = m
 	}
 	if pool != nil {
 		r.budget = r.computeBudget()
@@ -101,8 +101,8 @@ func addsGracePeriod(changes []drift.Change) bool {
 func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 	var out []UnreadyReplacement
 	present := map[string]bool{}
-	for i := range r.members {
-		claim := r.members[i].claim
+	for i := range r.states {
+		claim := r.states[i].claim
 		if len(r.events.failedLaunches) > 0 {
 			present[claim.Name] = true
 		}
@@ -129,7 +129,7 @@ func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 	// Karpenter deletes a claim that cannot launch at once, and only an Event is left.
 	for _, e := range r.events.failedLaunches {
 		name := e.InvolvedObject.Name
-		if dash := strings.LastIndex(name, "-"); dash > 0 && name[:dash] == r.pool.Name && !present[name] && r.Now.Sub(kube.LastSeen(e)) <= eventLife {
+		if dash := strings.LastIndex(name, "-"); dash > 0 && name[:dash] == r.pool.Name && !present[name] && r.Now.Sub(kube.LastSeen(e)) <= eventTrust {
 			present[name] = true
 			out = append(out, UnreadyReplacement{name, kube.FirstSeen(e), fmt.Sprintf("failed to launch: %s", e.Message)})
 		}

@@ -89,12 +89,12 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 		row.Loop = nil // The change of the class may be the fix.
 	}
 	var holds blockerGroups
-	for i := range r.members {
-		m := &r.members[i]
+	for i := range r.states {
+		m := &r.states[i]
 		rows[i] = NodeClaim{
 			Name: m.claim.Name, NodePool: name, Node: m.claim.Status.NodeName, Verdict: result.Verdicts[i], Blockers: []Blocker{},
 			Termination: interruption.Classify(interruption.Input{
-				NodeClaim: m.claim, Node: cmp.Or(m.node, m.namesake), Events: m.events, Providers: c.Options.Providers, Now: c.Now,
+				NodeClaim: m.claim, Node: cmp.Or(m.node, m.nodeWithSameName), Events: m.events, Providers: c.Options.Providers, Now: c.Now,
 			}),
 		}
 		if rows[i].State == drift.Drifted {
@@ -184,8 +184,8 @@ func (c *evaluation) describeRollout(row *NodePool, r *rollout, claims []NodeCla
 			lastMove = health.LastTransitionTime.Time
 		}
 	}
-	for i := range r.members {
-		if created := r.members[i].claim.CreationTimestamp.Time; created.After(lastMove) {
+	for i := range r.states {
+		if created := r.states[i].claim.CreationTimestamp.Time; created.After(lastMove) {
 			lastMove = created
 		}
 	}
