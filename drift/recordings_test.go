@@ -89,7 +89,7 @@ func TestNewImageDriftsOnlyItsArchitecture(t *testing.T) {
 func TestInputsAreUnchangedAndOrderIsIrrelevant(t *testing.T) {
 	for _, name := range testcluster.Names() {
 		g, c := NewWithT(t), testcluster.Load(t, name)
-		before := testcluster.Copy(&c.Objects)
+		before := testcluster.Copy(&c.Input)
 		for _, pool := range c.NodePools {
 			in := inputOf(c, pool)
 			want := drift.Evaluate(in)
@@ -100,6 +100,6 @@ func TestInputsAreUnchangedAndOrderIsIrrelevant(t *testing.T) {
 			forecast := drift.Predict(in, drift.Proposal{NodePool: pool, NodeClass: in.NodeClass})
 			g.Expect(forecast.Outcomes).NotTo(ContainElement(HaveField("Effect", Not(BeEmpty()))), "%s planned against itself", name)
 		}
-		g.Expect(c.Objects).To(Equal(before), name)
+		g.Expect(c.Input).To(Equal(before), name)
 	}
 }

@@ -40,6 +40,13 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list]
+  # Optional. These tell the zones of pods' volumes, and which volumes hold a drain.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, volumeattachments]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -54,7 +61,7 @@ subjects:
     name: nodedrift-ci
     namespace: nodedrift
 ---
-# Optional: the snapshots that the nodedrift controller keeps in its own namespace.
+# Optional: the snapshots and history that the nodedrift controller keeps in its own namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

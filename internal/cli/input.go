@@ -80,8 +80,11 @@ func (a *app) client() (*live.Client, error) {
 // read loads the saved objects if there are any, and else the cluster's.
 func (a *app) read(ctx context.Context) (live.State, error) {
 	if len(a.from) > 0 {
-		objects, err := source.Load(a.from, a.stdin)
-		return live.State{Objects: objects}, err
+		saved, err := source.Load(a.from, a.stdin)
+		if err != nil {
+			return live.State{}, err
+		}
+		return *saved, nil
 	}
 	client, err := a.client()
 	if err != nil {
@@ -92,11 +95,8 @@ func (a *app) read(ctx context.Context) (live.State, error) {
 
 func (a *app) input(state live.State, opts rollup.Options) rollup.Input {
 	opts.ShowSensitive = a.showSensitive
-	return rollup.Input{
-		NodePools: state.NodePools, RawNodePools: state.RawNodePools, NodeClaims: state.NodeClaims, NodeClasses: state.NodeClasses,
-		Nodes: state.Nodes, Pods: state.Pods, PodDisruptionBudgets: state.PodDisruptionBudgets, Events: state.Events,
-		ConfigMaps: state.ConfigMaps, Warnings: state.Warnings, Now: a.clock(), Options: opts,
-	}
+	state.Now, state.Options = a.clock(), opts
+	return state
 }
 
 func (a *app) cluster(state live.State, opts rollup.Options) (*rollup.Cluster, error) {

@@ -47,8 +47,8 @@ func (a *app) dumpCommand() *cobra.Command {
 		Short: "Save the objects that nodedrift reads, redacted, for --from",
 		Long: `Print the objects that nodedrift reads as one List, for --from.
 
-userData and its kin become digests. Pods lose their containers and annotations, and every object
-loses managedFields and the last-applied-configuration annotation.`,
+userData and its kin become digests. Pods keep what decides where they can run, and no environment,
+command or image. Every object loses the last-applied-configuration annotation.`,
 		Example: "  nodedrift dump > cluster.json",
 		Args:    cobra.NoArgs,
 		PreRunE: a.accepts(formatJSON, formatYAML),

@@ -8,11 +8,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/history"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
@@ -31,15 +34,21 @@ type List struct {
 // text of userData and its kin.
 func New(raw *source.Raw, sensitive bool) List {
 	list := List{APIVersion: "v1", Kind: "List", Header: source.DumpHeader{Format: source.DumpFormat, Kinds: raw.Kinds}}
+	paths := keptPaths()
 	for _, o := range raw.Objects {
-		unstructured.RemoveNestedField(o.Object, "metadata", "managedFields")
+		writes := o.GetManagedFields()
+		o.SetManagedFields(nil)
 		unstructured.RemoveNestedField(o.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 		switch o.GetKind() {
-		case "NodePool", "PodDisruptionBudget", "Event":
+		case "PodDisruptionBudget", "Event":
+		case "NodePool":
+			keepWrites(o, writes)
+		case "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "VolumeAttachment":
+			paths[o.GetKind()].Prune(o.Object)
 		case "Pod":
-			keepAnnotations(o, func(key string) bool { return key == v1.DoNotDisruptAnnotationKey })
-			keepMembers(o, "spec", "nodeName", "tolerations")
-			keepMembers(o, "status", "phase", "startTime", "conditions")
+			paths["Pod"].Prune(o.Object)
+			dropUnclaimedVolumes(o)
+			keepAnnotations(o, func(string) bool { return true })
 		case "Node":
 			// Karpenter copies a claim's annotations to its Node.
 			unstructured.RemoveNestedField(o.Object, "metadata", "annotations", snapshot.DataAnnotation)
@@ -49,10 +58,12 @@ func New(raw *source.Raw, sensitive bool) List {
 				redactAnnotation(o)
 			}
 		case "ConfigMap":
-			if !sensitive {
+			// History holds no secret text.
+			if _, isSnapshot := o.GetLabels()[snapshot.ConfigMapLabel]; !sensitive && (isSnapshot || o.GetLabels()[history.ConfigMapLabel] == "") {
 				redactConfigMap(o)
 			}
 		default:
+			keepWrites(o, writes)
 			// Other tools keep a copy of the applied spec in an annotation too.
 			keepAnnotations(o, func(key string) bool { return strings.HasSuffix(strings.TrimSuffix(key, "-version"), "-hash") })
 			if !sensitive {
@@ -64,6 +75,37 @@ func New(raw *source.Raw, sensitive bool) List {
 	return list
 }
 
+// keptPaths are those that the library reads, and what else of a pod is harmless and helps to tell what it is.
+func keptPaths() map[string]kube.Paths {
+	paths := map[string]kube.Paths{}
+	for _, k := range rollup.Reads() {
+		paths[k.Kind] = kube.NewPaths(k.Paths)
+	}
+	paths["Pod"]["metadata"]["generateName"], paths["Pod"]["status"]["conditions"] = nil, nil
+	return paths
+}
+
+// keepWrites keeps who wrote when, which dates the last edit, and not what they wrote.
+func keepWrites(o *unstructured.Unstructured, writes []metav1.ManagedFieldsEntry) {
+	for i := range writes {
+		writes[i].FieldsType, writes[i].FieldsV1 = "", nil
+	}
+	o.SetManagedFields(writes)
+}
+
+// dropUnclaimedVolumes drops those of which only the name is left.
+func dropUnclaimedVolumes(pod *unstructured.Unstructured) {
+	spec, _ := pod.Object["spec"].(map[string]any)
+	volumes, _ := spec["volumes"].([]any)
+	volumes = slices.DeleteFunc(volumes, func(v any) bool {
+		volume, _ := v.(map[string]any)
+		return volume["persistentVolumeClaim"] == nil && volume["ephemeral"] == nil
+	})
+	if delete(spec, "volumes"); len(volumes) > 0 {
+		spec["volumes"] = volumes
+	}
+}
+
 func keepAnnotations(o *unstructured.Unstructured, keep func(key string) bool) {
 	annotations := o.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return !keep(key) })
@@ -71,11 +113,6 @@ func keepAnnotations(o *unstructured.Unstructured, keep func(key string) bool) {
 		annotations = nil
 	}
 	o.SetAnnotations(annotations)
-}
-
-func keepMembers(o *unstructured.Unstructured, field string, names ...string) {
-	members, _ := o.Object[field].(map[string]any)
-	maps.DeleteFunc(members, func(name string, _ any) bool { return !slices.Contains(names, name) })
 }
 
 func redactAnnotation(claim *unstructured.Unstructured) {

@@ -55,6 +55,8 @@ type resource struct {
 	fields, labels string
 	// optional says that the verdicts stand without it.
 	optional bool
+	// quiet says that a refusal is no news, since the objects may well not exist.
+	quiet bool
 	// instead is another API that serves the same objects.
 	instead *resource
 }
@@ -75,6 +77,7 @@ type store struct {
 	mutex     sync.Mutex
 	collector *source.Collector
 	warnings  map[string]string // each message's code
+	scope     scope
 }
 
 func newStore(collector *source.Collector) *store {
@@ -94,19 +97,16 @@ func (s *store) warn(code, message string) {
 }
 
 // State is a cluster's objects, with a warning for each optional kind that could not be read.
-type State struct {
-	*source.Objects
-	Warnings []rollup.Warning
-}
+type State = rollup.Input
 
 func (s *store) state() State {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	var warnings []rollup.Warning
+	state := s.collector.Input()
 	for _, message := range slices.Sorted(maps.Keys(s.warnings)) {
-		warnings = append(warnings, rollup.Warning{Code: s.warnings[message], Message: message})
+		state.Warnings = append(state.Warnings, rollup.Warning{Code: s.warnings[message], Message: message})
 	}
-	return State{s.collector.Objects(), warnings}
+	return *state
 }
 
 // Lines returns the warnings' messages.

@@ -28,7 +28,7 @@ func (n *NodeReader) ReadPod(ctx context.Context, namespace, name string) (State
 		return State{}, fmt.Errorf("%q cannot be the name of a namespace", namespace)
 	}
 	r := pods
-	r.path, r.fields = "/api/v1/namespaces/"+namespace+"/pods", ""
+	r.path = "/api/v1/namespaces/" + namespace + "/pods"
 	err := n.get(ctx, r, name)
 	return n.store.state(), err
 }
@@ -69,7 +69,7 @@ func (n *NodeReader) Read(ctx context.Context, name string) (State, error) {
 		}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if _, _, err := n.client.list(ctx, n.store, events("name", name)); try(err) != nil {
+		if _, _, err := n.client.list(ctx, n.store, eventsAbout(name)); try(err) != nil {
 			return State{}, err
 		}
 	}

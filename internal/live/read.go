@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -18,37 +17,30 @@ import (
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
-var (
-	nodePools  = resource{kind: "NodePool", name: "nodepools.karpenter.sh", path: "/apis/karpenter.sh/v1/nodepools"}
-	nodeClaims = resource{kind: "NodeClaim", name: "nodeclaims.karpenter.sh", path: "/apis/karpenter.sh/v1/nodeclaims"}
-	nodes      = resource{kind: "Node", name: "nodes", path: "/api/v1/nodes", optional: true}
-	pods       = resource{kind: "Pod", name: "pods", path: "/api/v1/pods", fields: "spec.nodeName!=", optional: true}
-	pdbs       = resource{kind: "PodDisruptionBudget", name: "poddisruptionbudgets.policy", path: "/apis/policy/v1/poddisruptionbudgets", optional: true}
-)
-
-// events reads the default namespace, where Events about Nodes and NodeClaims land.
-func events(field, value string) resource {
-	selector := func(object string) string { return fields.OneTermEqualSelector(object+"."+field, value).String() }
-	return resource{
-		kind: "Event", name: "events", path: "/api/v1/namespaces/default/events", fields: selector("involvedObject"), optional: true,
-		instead: &resource{
-			kind: "Event", name: "events.events.k8s.io", path: "/apis/events.k8s.io/v1/namespaces/default/events", fields: selector("regarding"), optional: true,
-		},
-	}
-}
-
 // Read lists everything that a Report or Plan depends on.
 func (c *Client) Read(ctx context.Context) (State, error) {
+	return c.read(ctx, newStore(source.NewCollector()))
+}
+
+// ReadHistory lists what tells of the past: no Pods, but the Events about them, in one namespace or,
+// given "", in all. A kind that is refused is only a warning.
+func (c *Client) ReadHistory(ctx context.Context, podNamespace string) (State, error) {
 	s := newStore(source.NewCollector())
+	s.scope = scope{past: true, onlyPast: true, podNamespace: podNamespace}
+	return c.read(ctx, s)
+}
+
+func (c *Client) read(ctx context.Context, s *store) (State, error) {
 	if _, err := c.listAll(ctx, s); err != nil {
 		return State{}, err
 	}
 	return s.state(), nil
 }
 
-// ReadRaw lists the same objects as Read, each of them whole.
+// ReadRaw lists the objects of Read and ReadHistory, each of them whole.
 func (c *Client) ReadRaw(ctx context.Context) (*source.Raw, []rollup.Warning, error) {
 	s := newStore(source.NewRawCollector())
+	s.scope.past = true
 	if _, err := c.listAll(ctx, s); err != nil {
 		return nil, nil, err
 	}
@@ -76,8 +68,10 @@ func (c *Client) listAll(ctx context.Context, s *store) ([]position, error) {
 		for _, r := range resources {
 			group.Go(func() error {
 				answered, version, err := c.list(ctx, s, r)
-				if r.optional && refused(err) {
-					s.warn("ListRefused", err.Error())
+				if (r.optional || s.scope.onlyPast) && refused(err) {
+					if !r.quiet {
+						s.warn("ListRefused", err.Error())
+					}
 					return nil
 				}
 				mutex.Lock()
@@ -93,25 +87,18 @@ func (c *Client) listAll(ctx context.Context, s *store) ([]position, error) {
 	if err := listEach(nodePools); err != nil {
 		return nil, err
 	}
-	classes, err := c.classResources(s, classKinds(s.state().Objects))
+	classes, err := c.classResources(s, classKinds(s.state()))
 	if err != nil {
 		return nil, err
 	}
-	if err := listEach(append(classes, nodeClaims, nodes, pods, pdbs, events("kind", "NodeClaim"), events("kind", "Node"))...); err != nil {
+	if err := listEach(append(classes, clusterResources(s.scope)...)...); err != nil {
 		return nil, err
 	}
-	var configMaps []resource
-	for _, namespace := range snapshotNamespaces(s.state().Objects) {
-		configMaps = append(configMaps, resource{
-			kind: "ConfigMap", name: "configmaps in " + namespace, path: "/api/v1/namespaces/" + namespace + "/configmaps",
-			labels: snapshot.ConfigMapLabel, optional: true,
-		})
-	}
-	err = listEach(configMaps...)
+	err = listEach(configMapResources(snapshotNamespaces(s.state()), s.scope)...)
 	return positions, err
 }
 
-func classKinds(objects *source.Objects) []schema.GroupKind {
+func classKinds(objects *source) []schema.GroupKind {
 	kinds := map[schema.GroupKind]bool{}
 	for _, pool := range objects.NodePools {
 		if ref := pool.Spec.Template.Spec.NodeClassRef; ref != nil {
@@ -121,7 +108,7 @@ func classKinds(objects *source.Objects) []schema.GroupKind {
 	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })
 }
 
-func snapshotNamespaces(objects *source.Objects) []string {
+func snapshotNamespaces(objects *source) []string {
 	namespaces := map[string]bool{}
 	for _, claim := range objects.NodeClaims {
 		// The library reports a record that cannot be read.

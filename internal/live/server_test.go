@@ -51,7 +51,11 @@ func newServer(t *testing.T) *server {
 		podsPath:    reply(list("v1", "Pod", "")),
 		eventsPath:  reply(list("v1", "Event", "")),
 
-		"/apis/policy/v1/poddisruptionbudgets": reply(list("policy/v1", "PodDisruptionBudget", "")),
+		"/apis/policy/v1/poddisruptionbudgets":      reply(list("policy/v1", "PodDisruptionBudget", "")),
+		"/api/v1/persistentvolumeclaims":            reply(list("v1", "PersistentVolumeClaim", "")),
+		"/api/v1/persistentvolumes":                 reply(list("v1", "PersistentVolume", "")),
+		"/apis/storage.k8s.io/v1/storageclasses":    reply(list("storage.k8s.io/v1", "StorageClass", "")),
+		"/apis/storage.k8s.io/v1/volumeattachments": reply(list("storage.k8s.io/v1", "VolumeAttachment", "")),
 	}}
 	s.Server = httptest.NewServer(s)
 	t.Cleanup(s.Close)
@@ -154,10 +158,8 @@ func event(kind, object string) string { return fmt.Sprintf(`{"type":%q,"object"
 
 func claimNames(state live.State) []string {
 	var names []string
-	if state.Objects != nil {
-		for _, c := range state.NodeClaims {
-			names = append(names, c.Name)
-		}
+	for _, c := range state.NodeClaims {
+		names = append(names, c.Name)
 	}
 	return names
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 // Watcher receives a cluster's state as it changes.
@@ -85,7 +86,7 @@ func (c *Client) follow(ctx context.Context, s *store, positions []position, vis
 	if err := visit(first); err != nil {
 		return final{err}
 	}
-	kinds, namespaces := classKinds(first.Objects), snapshotNamespaces(first.Objects)
+	kinds, namespaces := classKinds(first), snapshotNamespaces(first)
 	changed := make(chan struct{}, 1)
 	group, ctx := errgroup.WithContext(ctx)
 	for _, p := range positions {
@@ -102,7 +103,7 @@ func (c *Client) follow(ctx context.Context, s *store, positions []position, vis
 				return ctx.Err()
 			}
 			started, state := time.Now(), s.state()
-			if !slices.Equal(classKinds(state.Objects), kinds) || !slices.Equal(snapshotNamespaces(state.Objects), namespaces) {
+			if !slices.Equal(classKinds(state), kinds) || !slices.Equal(snapshotNamespaces(state), namespaces) {
 				return errNewKinds
 			}
 			if err := visit(state); err != nil {
@@ -142,7 +143,7 @@ func (c *Client) watch(ctx context.Context, s *store, p position, changed chan<-
 
 // isClass finds the optional kinds whose stale copy could end a wait too early.
 func isClass(r resource) bool {
-	return !slices.Contains([]string{nodes.kind, pods.kind, pdbs.kind, "Event", "ConfigMap"}, r.kind)
+	return !slices.ContainsFunc(rollup.Reads(), func(k rollup.Kind) bool { return k.Kind == r.kind })
 }
 
 func (s *store) addEvents(p *position, stream io.Reader, changed chan<- struct{}) error {

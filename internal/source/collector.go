@@ -8,31 +8,16 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
-// Objects holds what was read. A nil slice means that the kind was not in the
-// input, and an empty one that it was read and there are none.
-type Objects struct {
-	NodePools            []*v1.NodePool
-	RawNodePools         []*unstructured.Unstructured // NodePools in the same order, with their unknown fields
-	NodeClaims           []*v1.NodeClaim
-	NodeClasses          []*unstructured.Unstructured
-	Nodes                []*corev1.Node
-	Pods                 []*corev1.Pod
-	PodDisruptionBudgets []*policyv1.PodDisruptionBudget
-	Events               []*corev1.Event     // about Nodes, NodeClaims and NodePools, and evictions
-	ConfigMaps           []*corev1.ConfigMap // those that hold snapshots
-}
-
-// Raw holds the same objects as [Objects], each of them whole.
+// Raw holds the same objects as [Collector.Input], each of them whole.
 type Raw struct {
 	Objects []*unstructured.Unstructured // by kind, group, namespace and name
 	Kinds   []string                     // the kinds that were read, sorted
@@ -43,17 +28,18 @@ type Raw struct {
 type Collector struct {
 	raw     bool
 	scanner *jsonscan.Scanner
-	decoder decoder
+	decoder *decoder
 	stores  map[schema.GroupKind]*store
 	read    map[string]bool // kinds
 	classes classFinder
 	checked map[typeMeta]bool // types that passed checkType
 }
 
-// NewCollector returns a Collector for [Collector.Objects].
+// NewCollector returns a Collector for [Collector.Input].
 func NewCollector() *Collector {
 	return &Collector{
 		scanner: jsonscan.New(nil),
+		decoder: newDecoder(),
 		stores:  map[schema.GroupKind]*store{},
 		read:    map[string]bool{},
 		classes: newClassFinder(),
@@ -82,50 +68,27 @@ func (c *Collector) Read(name string, r io.Reader) (continueToken, resourceVersi
 // MarkRead records that a kind, such as "Pod", was read, even if there are none.
 func (c *Collector) MarkRead(kind string) { c.read[kind] = true }
 
-// Objects returns what has been read so far. Later reads do not change it.
-func (c *Collector) Objects() *Objects {
-	o := &Objects{
-		NodePools:            typed[*v1.NodePool](c, karpenterGroup, kindNodePool),
-		NodeClaims:           typed[*v1.NodeClaim](c, karpenterGroup, kindNodeClaim),
-		Nodes:                typed[*corev1.Node](c, "", kindNode),
-		Pods:                 typed[*corev1.Pod](c, "", kindPod),
-		PodDisruptionBudgets: typed[*policyv1.PodDisruptionBudget](c, "policy", kindPDB),
-		Events:               typed[*corev1.Event](c, "", kindEvent),
-		ConfigMaps:           typed[*corev1.ConfigMap](c, "", kindConfigMap),
-	}
-	if c.read[kindNodePool] {
-		o.RawNodePools = []*unstructured.Unstructured{}
-	}
+// Input returns what has been read so far. Later reads do not change it.
+func (c *Collector) Input() *rollup.Input {
+	in := &rollup.Input{}
 	for kind := range c.read {
-		if namedNodeClass(kind) || c.classes.refersToKind(kind) {
-			o.NodeClasses = []*unstructured.Unstructured{}
+		if in.MarkRead(kind); namedNodeClass(kind) || c.classes.refersToKind(kind) {
+			in.NodeClasses = []*unstructured.Unstructured{}
 		}
 	}
 	for _, gk := range c.storedKinds() {
 		if !isKnown(gk) {
-			o.NodeClasses = append(o.NodeClasses, c.stores[gk].whole()...)
-		} else if gk.Kind == kindNodePool {
-			o.RawNodePools = append(o.RawNodePools, c.stores[gk].whole()...)
+			in.NodeClasses = append(in.NodeClasses, c.stores[gk].whole()...)
+			continue
+		}
+		if gk.Kind == kindNodePool {
+			in.RawNodePools = c.stores[gk].whole()
+		}
+		for _, e := range c.stores[gk].entries {
+			_ = in.Add(e.object.(runtime.Object)) // It takes every type that we decode.
 		}
 	}
-	return o
-}
-
-func typed[T metav1.Object](c *Collector, group, kind string) []T {
-	if !c.read[kind] {
-		return nil
-	}
-	var entries []entry
-	if st := c.stores[schema.GroupKind{Group: group, Kind: kind}]; st != nil {
-		entries = st.entries
-	}
-	objects := make([]T, 0, len(entries))
-	for _, e := range entries {
-		if object, ok := e.object.(T); ok {
-			objects = append(objects, object)
-		}
-	}
-	return objects
+	return in
 }
 
 // Raw returns what a Collector from [NewRawCollector] has read so far.

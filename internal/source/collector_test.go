@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 func object(apiVersion, kind, name, metadata, rest string) string {
@@ -59,8 +60,8 @@ func TestTheNewerCopyWinsInEitherOrder(t *testing.T) {
 
 func TestReadButEmptyIsNotAbsent(t *testing.T) {
 	g := NewWithT(t)
-	expectSame(t, mustLoad(t, `{"apiVersion":"v1","items":[],"kind":"List"}`), &source.Objects{})
-	expectSame(t, mustLoad(t, `{"apiVersion":"longhorn.io/v1","items":[],"kind":"NodeList"}`), &source.Objects{})
+	expectSame(t, mustLoad(t, `{"apiVersion":"v1","items":[],"kind":"List"}`), &rollup.Input{})
+	expectSame(t, mustLoad(t, `{"apiVersion":"longhorn.io/v1","items":[],"kind":"NodeList"}`), &rollup.Input{})
 
 	o := mustLoad(t, `{"kind":"PodList","apiVersion":"v1","items":null}{"apiVersion":"a.io/v1","items":[],"kind":"ANodeClassList"}`+
 		object("v1", "ConfigMap", "other", "", "")+object("v1", "Event", "e", "", `"involvedObject":{"kind":"Pod"}`))
@@ -71,7 +72,7 @@ func TestReadButEmptyIsNotAbsent(t *testing.T) {
 
 	c := source.NewCollector()
 	c.MarkRead("Node")
-	g.Expect(c.Objects().Nodes).To(And(Not(BeNil()), BeEmpty()))
+	g.Expect(c.Input().Nodes).To(And(Not(BeNil()), BeEmpty()))
 }
 
 func TestDumpOfFormat1(t *testing.T) {
@@ -157,14 +158,14 @@ func TestPagesAndWatchEvents(t *testing.T) {
 		To(Equal([]string{"next", "5"}))
 	g.Expect(read(`{"apiVersion":"v1","items":[` + pod("b", "") + `],"kind":"PodList","metadata":{"continue":"","resourceVersion":"5"}}`)).
 		To(Equal([]string{"", "5"}))
-	before := c.Objects()
+	before := c.Input()
 
 	g.Expect(read(event("ADDED", "c", "6") + event("DELETED", "a", "7") + event("MODIFIED", "c", "8"))).To(Equal([]string{"", "8"}))
 	read(event("DELETED", "c", "4"))
 	g.Expect(read(event("BOOKMARK", "", "9"))).To(Equal([]string{"", "9"}))
-	g.Expect(names(c.Objects().Pods)).To(ConsistOf("b", "c"))
+	g.Expect(names(c.Input().Pods)).To(ConsistOf("b", "c"))
 	read(event("DELETED", "b", "10") + event("DELETED", "c", "11"))
-	g.Expect(c.Objects().Pods).To(BeEmpty())
+	g.Expect(c.Input().Pods).To(BeEmpty())
 	g.Expect(names(before.Pods)).To(Equal([]string{"a", "b"}))
 
 	_, _, err := c.Read("pods", strings.NewReader(`{"type":"ERROR","object":{"kind":"Status","message":"too old resource version"}}`))

@@ -1,20 +1,19 @@
 package source
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
 )
 
@@ -28,20 +27,31 @@ type decoder struct {
 	gracePeriod                   jsonscan.Recent[*metav1.Duration]
 	expireAfter                   jsonscan.Recent[v1.NillableDuration]
 	claimConditions               jsonscan.Recent[[]status.Condition]
-	cpu                           jsonscan.Recent[corev1.ResourceList]
+	claimOwners                   jsonscan.Recent[[]metav1.OwnerReference]
 
-	nodeAnnotations jsonscan.Recent[map[string]string]
-	nodeTaints      jsonscan.Recent[[]corev1.Taint]
+	nodeTaints  jsonscan.Recent[[]corev1.Taint]
+	finalizers  jsonscan.Recent[[]string]
+	resources   shared[corev1.ResourceList]
+	annotations shared[map[string]string]
 
-	podLabels   jsonscan.Recent[map[string]string]
-	podOwners   jsonscan.Recent[[]metav1.OwnerReference]
-	tolerations jsonscan.Recent[[]corev1.Toleration]
+	podLabels  jsonscan.Recent[map[string]string]
+	podOwners  jsonscan.Recent[[]metav1.OwnerReference]
+	podSpecs   shared[corev1.PodSpec]
+	affinities shared[*corev1.Affinity]
+	ephemerals shared[*corev1.EphemeralVolumeSource]
 
 	// Lists are gathered here, then copied to a slice of the right size.
 	requirements   []v1.NodeSelectorRequirementWithMinValues
 	conditions     []status.Condition
 	nodeConditions []corev1.NodeCondition
 	owners         []metav1.OwnerReference
+	kept           []byte
+}
+
+func newDecoder() *decoder {
+	d := &decoder{}
+	d.resources.check, d.podSpecs.check = checkQuantities, checkPodQuantities
+	return d
 }
 
 // decode consumes an object. It returns nil for one that is of no interest, and
@@ -63,18 +73,44 @@ func (d *decoder) decode(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 		return decodeEvent(s, t)
 	case kindConfigMap:
 		return decodeConfigMap(s, t)
+	case "PersistentVolumeClaim":
+		return decodePaths[corev1.PersistentVolumeClaim](d, s, t)
+	case "PersistentVolume":
+		return decodePaths[corev1.PersistentVolume](d, s, t)
+	case "StorageClass":
+		return decodePaths[storagev1.StorageClass](d, s, t)
+	case "VolumeAttachment":
+		return decodePaths[storagev1.VolumeAttachment](d, s, t)
 	default:
 		return decodeNodePool(s, t)
 	}
 }
 
-func decodeNodePool(s *jsonscan.Scanner, t typeMeta) *v1.NodePool {
+// decodePaths is for kinds that are too few to be worth decoding by hand.
+func decodePaths[T any](d *decoder, s *jsonscan.Scanner, t typeMeta) *T {
 	start := s.Start()
-	quantities := func() {
-		for m := s.Object(); m.Next(); m.Skip() {
-			checkQuantity(s)
+	d.kept = fmt.Appendf(d.kept[:0], `{"apiVersion":%q,"kind":%q`, t.apiVersion, t.kind)
+	for m := s.Object(); m.Next(); {
+		if key := string(m.Key); key == "apiVersion" || key == "kind" {
+			t.other(s, &m)
+		} else {
+			d.kept = projectMember(s, &m, pathsOf[t.kind], d.kept)
 		}
 	}
+	return new(unmarshal[T](s, start, append(d.kept, '}')))
+}
+
+// someAnnotations returns nil if the paths keep none.
+func (d *decoder) someAnnotations(s *jsonscan.Scanner, paths kube.Paths) map[string]string {
+	if kept := d.annotations.decode(s, paths); len(kept) > 0 {
+		return kept
+	}
+	return nil
+}
+
+func decodeNodePool(s *jsonscan.Scanner, t typeMeta) *v1.NodePool {
+	start := s.Start()
+	quantities := func() { checkQuantities(s) }
 	for m := s.Object(); m.Next(); {
 		switch string(m.Key) {
 		case "spec":
@@ -89,18 +125,6 @@ func decodeNodePool(s *jsonscan.Scanner, t typeMeta) *v1.NodePool {
 	pool := jsonscan.Unmarshal[v1.NodePool](s)
 	pool.TypeMeta = t.meta()
 	return &pool
-}
-
-var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9]\d{3}`)
-
-// checkQuantity refuses, without consuming it, a quantity such as 1e-999999999,
-// which Kubernetes' parser would work on for hours.
-func checkQuantity(s *jsonscan.Scanner) {
-	start := s.Start()
-	if s.Skip(); hugeExponent.Match(s.Since(start)) {
-		s.Fail(start, errors.New("the quantity is out of range"))
-	}
-	s.Seek(start)
 }
 
 func (t typeMeta) meta() metav1.TypeMeta {
@@ -191,7 +215,8 @@ func decodePDB(s *jsonscan.Scanner, t typeMeta) *policyv1.PodDisruptionBudget {
 		case "spec":
 			pdb.Spec = jsonscan.Unmarshal[policyv1.PodDisruptionBudgetSpec](s)
 		case "status":
-			only(s, "disruptionsAllowed", func() { pdb.Status.DisruptionsAllowed = int32(s.Int(32)) }) // Int checks the range.
+			pdb.Status = jsonscan.Unmarshal[policyv1.PodDisruptionBudgetStatus](s)
+			pdb.Status.DisruptedPods = nil
 		default:
 			t.other(s, &m)
 		}
@@ -230,16 +255,6 @@ func optional[T any](s *jsonscan.Scanner, decode func(*jsonscan.Scanner) T) *T {
 		return nil
 	}
 	return new(decode(s))
-}
-
-func (d *decoder) capacity(s *jsonscan.Scanner) (capacity corev1.ResourceList) {
-	only(s, "cpu", func() {
-		capacity = d.cpu.Decode(s, func(s *jsonscan.Scanner) corev1.ResourceList {
-			checkQuantity(s)
-			return corev1.ResourceList{corev1.ResourceCPU: jsonscan.Unmarshal[resource.Quantity](s)}
-		})
-	})
-	return capacity
 }
 
 // decodeList consumes an array, gathering its elements in scratch.

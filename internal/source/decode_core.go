@@ -5,10 +5,11 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/history"
 	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
 	"github.com/nodedrift/nodedrift/interruption"
+	"github.com/nodedrift/nodedrift/rollup"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
@@ -35,13 +36,19 @@ func (d *decoder) nodeMetadata(s *jsonscan.Scanner, meta *metav1.ObjectMeta) {
 		case "labels":
 			meta.Labels = s.StringMap() // never shared: the host name is among them
 		case "annotations":
-			meta.Annotations = d.nodeAnnotations.Decode(s, (*jsonscan.Scanner).StringMap)
+			meta.Annotations = d.someAnnotations(s, pathsOf[kindNode]["metadata"]["annotations"])
 		case "ownerReferences":
-			meta.OwnerReferences = decodeList(s, &d.owners, decodeOwner)
+			meta.OwnerReferences = d.ownerReferences(s)
+		case "finalizers":
+			meta.Finalizers = d.finalizers.Decode(s, (*jsonscan.Scanner).Strings)
 		default:
 			identity(s, &m, meta)
 		}
 	}
+}
+
+func (d *decoder) ownerReferences(s *jsonscan.Scanner) []metav1.OwnerReference {
+	return decodeList(s, &d.owners, decodeOwner)
 }
 
 func decodeOwner(s *jsonscan.Scanner) (owner metav1.OwnerReference) {
@@ -87,7 +94,9 @@ func (d *decoder) nodeStatus(s *jsonscan.Scanner, st *corev1.NodeStatus) {
 		case "conditions":
 			st.Conditions = decodeList(s, &d.nodeConditions, decodeNodeCondition)
 		case "capacity":
-			st.Capacity = d.capacity(s)
+			st.Capacity = d.resources.decode(s, nil)
+		case "allocatable":
+			st.Allocatable = d.resources.decode(s, nil)
 		case "nodeInfo":
 			only(s, "kubeletVersion", func() { st.NodeInfo.KubeletVersion = s.Symbol() })
 		default:
@@ -118,77 +127,6 @@ func decodeNodeCondition(s *jsonscan.Scanner) (c corev1.NodeCondition) {
 	return c
 }
 
-func (d *decoder) pod(s *jsonscan.Scanner, t typeMeta) *corev1.Pod {
-	pod := &corev1.Pod{TypeMeta: t.meta()}
-	for m := s.Object(); m.Next(); {
-		switch string(m.Key) {
-		case "metadata":
-			d.podMetadata(s, &pod.ObjectMeta)
-		case "spec":
-			d.podSpec(s, &pod.Spec)
-		case "status":
-			decodePodStatus(s, &pod.Status)
-		default:
-			t.other(s, &m)
-		}
-	}
-	return pod
-}
-
-func (d *decoder) podMetadata(s *jsonscan.Scanner, meta *metav1.ObjectMeta) {
-	for m := s.Object(); m.Next(); {
-		switch string(m.Key) {
-		case "labels":
-			meta.Labels = d.podLabels.Decode(s, (*jsonscan.Scanner).StringMap)
-		case "annotations":
-			only(s, v1.DoNotDisruptAnnotationKey, func() {
-				meta.Annotations = map[string]string{v1.DoNotDisruptAnnotationKey: s.Symbol()}
-			})
-		case "ownerReferences":
-			meta.OwnerReferences = d.podOwners.Decode(s, func(s *jsonscan.Scanner) []metav1.OwnerReference {
-				return decodeList(s, &d.owners, decodeOwner)
-			})
-		default:
-			identity(s, &m, meta)
-		}
-	}
-}
-
-func (d *decoder) podSpec(s *jsonscan.Scanner, spec *corev1.PodSpec) {
-	for m := s.Object(); m.Next(); {
-		switch string(m.Key) {
-		case "nodeName":
-			spec.NodeName = s.Symbol()
-		case "tolerations":
-			spec.Tolerations = d.tolerations.Decode(s, jsonscan.Unmarshal)
-		default:
-			m.Skip()
-		}
-	}
-}
-
-func decodePodStatus(s *jsonscan.Scanner, st *corev1.PodStatus) {
-	for m := s.Object(); m.Next(); {
-		switch string(m.Key) {
-		case "phase":
-			st.Phase = corev1.PodPhase(s.Symbol())
-		case "startTime":
-			st.StartTime = optional(s, decodeTime)
-		case "conditions":
-			for e := s.Array(); e.Next(); {
-				if c := decodeCondition(s); c.Type == string(corev1.PodReady) {
-					st.Conditions = append(st.Conditions, corev1.PodCondition{
-						Type: corev1.PodReady, Status: corev1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message,
-						ObservedGeneration: c.ObservedGeneration, LastTransitionTime: c.LastTransitionTime,
-					})
-				}
-			}
-		default:
-			m.Skip()
-		}
-	}
-}
-
 // decodeEvent looks before it decodes, since most events are about other things.
 func decodeEvent(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 	start, core := s.Start(), t.groupKind().Group == ""
@@ -196,12 +134,9 @@ func decodeEvent(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 	if core {
 		subjectKey = "involvedObject"
 	}
-	var meta metav1.ObjectMeta
 	var subject, reason string
 	for m := s.Object(); m.Next(); {
 		switch string(m.Key) {
-		case "metadata":
-			meta = decodeIdentity(s)
 		case "reason":
 			reason = s.Symbol()
 		case subjectKey:
@@ -210,7 +145,8 @@ func decodeEvent(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 			t.other(s, &m)
 		}
 	}
-	if subject != kindNode && subject != kindNodeClaim && subject != kindNodePool && reason != "Evicted" {
+	if subject != kindNode && subject != kindNodeClaim && subject != kindNodePool && reason != "Evicted" &&
+		!rollup.Trim(&corev1.Event{InvolvedObject: corev1.ObjectReference{Kind: subject}, Reason: reason}) {
 		return nil
 	}
 	s.Seek(start)
@@ -220,7 +156,8 @@ func decodeEvent(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 	} else {
 		event = interruption.CoreEvent(new(jsonscan.Unmarshal[eventsv1.Event](s)))
 	}
-	event.TypeMeta, event.ObjectMeta = typeMeta{"v1", kindEvent}.meta(), meta
+	event.TypeMeta = typeMeta{"v1", kindEvent}.meta()
+	rollup.Trim(event)
 	return event
 }
 
@@ -232,7 +169,9 @@ func decodeConfigMap(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 			continue
 		}
 		only(s, "labels", func() {
-			only(s, snapshot.ConfigMapLabel, func() { labelled = true; s.Skip() })
+			for label := s.Object(); label.Next(); label.Skip() {
+				labelled = labelled || string(label.Key) == snapshot.ConfigMapLabel || string(label.Key) == history.ConfigMapLabel
+			}
 		})
 	}
 	if !labelled {
@@ -240,6 +179,7 @@ func decodeConfigMap(s *jsonscan.Scanner, t typeMeta) metav1.Object {
 	}
 	s.Seek(start)
 	configMap := jsonscan.Unmarshal[corev1.ConfigMap](s)
-	configMap.TypeMeta, configMap.ManagedFields = t.meta(), nil
+	configMap.TypeMeta = t.meta()
+	rollup.Trim(&configMap)
 	return &configMap
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/awslabs/operatorpkg/status"
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
 )
 
@@ -25,6 +27,12 @@ func (d *decoder) nodeClaim(s *jsonscan.Scanner, t typeMeta) *v1.NodeClaim {
 			t.other(s, &m)
 		}
 	}
+	claim.Spec.Requirements = slices.DeleteFunc(claim.Spec.Requirements, func(r v1.NodeSelectorRequirementWithMinValues) bool {
+		return kube.IsSpentChoice(r, claim.Labels)
+	})
+	if len(claim.Spec.Requirements) == 0 {
+		claim.Spec.Requirements = nil
+	}
 	return claim
 }
 
@@ -35,6 +43,10 @@ func (d *decoder) claimMetadata(s *jsonscan.Scanner, meta *metav1.ObjectMeta) {
 			meta.Labels = d.claimLabels.Decode(s, (*jsonscan.Scanner).StringMap)
 		case "annotations":
 			meta.Annotations = d.claimAnnotations.Decode(s, (*jsonscan.Scanner).StringMap)
+		case "ownerReferences":
+			meta.OwnerReferences = d.claimOwners.Decode(s, d.ownerReferences)
+		case "finalizers":
+			meta.Finalizers = d.finalizers.Decode(s, (*jsonscan.Scanner).Strings)
 		default:
 			identity(s, &m, meta)
 		}
@@ -93,7 +105,11 @@ func (d *decoder) claimStatus(s *jsonscan.Scanner, st *v1.NodeClaimStatus) {
 		case "imageID":
 			st.ImageID = s.Symbol()
 		case "capacity":
-			st.Capacity = d.capacity(s)
+			st.Capacity = d.resources.decode(s, nil)
+		case "allocatable":
+			st.Allocatable = d.resources.decode(s, nil)
+		case "lastPodEventTime":
+			st.LastPodEventTime = decodeTime(s)
 		case "conditions":
 			st.Conditions = d.claimConditions.Decode(s, func(s *jsonscan.Scanner) []status.Condition {
 				return decodeList(s, &d.conditions, decodeCondition)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 // Input past these limits is refused. Kubernetes stores objects of up to 1.5 MiB.
@@ -35,12 +36,12 @@ func Text(r io.Reader) io.Reader {
 
 // Load reads the objects in files, folders and, for "-", stdin. Folders are
 // searched recursively for .json, .yaml and .yml files that are not hidden.
-func Load(paths []string, stdin io.Reader) (*Objects, error) {
+func Load(paths []string, stdin io.Reader) (*rollup.Input, error) {
 	c := NewCollector()
 	if err := readPaths(paths, stdin, c); err != nil {
 		return nil, err
 	}
-	return c.Objects(), nil
+	return c.Input(), nil
 }
 
 // LoadRaw reads the same objects as [Load], each of them whole.

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 )
 
@@ -36,27 +37,15 @@ func (t typeMeta) groupKind() schema.GroupKind {
 
 // isKnown reports whether gk is read by a decoder of its own.
 func isKnown(gk schema.GroupKind) bool {
-	switch gk.Kind {
-	case kindNodePool, kindNodeClaim:
-		return gk.Group == karpenterGroup
-	case kindNode, kindPod, kindConfigMap:
-		return gk.Group == ""
-	case kindPDB:
-		return gk.Group == "policy"
-	case kindEvent:
-		return gk.Group == "" || gk.Group == eventsGroup
-	}
-	return false
+	group, read := groupOf[gk.Kind]
+	return read && group == gk.Group || gk == schema.GroupKind{Group: eventsGroup, Kind: kindEvent}
 }
 
 func namedNodeClass(kind string) bool { return strings.HasSuffix(kind, kindNodeClass) }
 
 // couldBeNodeClass reports whether a provider could have defined gk: a custom
 // resource's group has a dot, and k8s.io is reserved.
-func couldBeNodeClass(gk schema.GroupKind) bool {
-	return strings.Contains(gk.Group, ".") && !strings.HasSuffix(gk.Group, ".k8s.io") &&
-		gk.Group != karpenterGroup && gk.Kind != kindNodePool
-}
+func couldBeNodeClass(gk schema.GroupKind) bool { return kube.CouldBeNodeClass(gk) }
 
 var customAPIVersion = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9-]+)+/v\d+((alpha|beta)\d+)?$`)
 

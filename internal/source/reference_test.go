@@ -15,23 +15,22 @@ import (
 	"github.com/google/go-cmp/cmp"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 const clusters = "../../examples/clusters"
 
-func load(input string) (*source.Objects, error) {
+func load(input string) (*rollup.Input, error) {
 	return source.Load([]string{"-"}, strings.NewReader(input))
 }
 
-func mustLoad(t testing.TB, input string) *source.Objects {
+func mustLoad(t testing.TB, input string) *rollup.Input {
 	t.Helper()
 	objects, err := load(input)
 	if err != nil {
@@ -59,112 +58,46 @@ func itemsOf(t testing.TB, list []byte) []json.RawMessage {
 }
 
 // expectSame tells nil from empty, which Karpenter's hash does too.
-func expectSame(t testing.TB, got, want *source.Objects) {
+func expectSame(t testing.TB, got, want *rollup.Input) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("objects differ (-want +got):\n%s", cmp.Diff(want, got))
 	}
 }
 
-func identity(m metav1.ObjectMeta) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Name: m.Name, Namespace: m.Namespace, UID: m.UID, ResourceVersion: m.ResourceVersion,
-		Generation: m.Generation, CreationTimestamp: m.CreationTimestamp, DeletionTimestamp: m.DeletionTimestamp,
-	}
-}
-
-func cpuOnly(list corev1.ResourceList) corev1.ResourceList {
-	if cpu, ok := list[corev1.ResourceCPU]; ok {
-		return corev1.ResourceList{corev1.ResourceCPU: cpu}
-	}
-	return nil
-}
-
 var errNoReference = errors.New("no reference decoder for this kind")
 
-// addByReference decodes an object whole with Kubernetes' decoder, then drops
-// the fields that Load does not keep.
-func addByReference(o *source.Objects, data []byte) error {
+// addByReference decodes an object whole with Kubernetes' decoder, then trims it.
+func addByReference(in *rollup.Input, data []byte) error {
 	var whole unstructured.Unstructured
 	if err := kjson.Unmarshal(data, &whole.Object); err != nil {
 		return err
 	}
-	var err error
-	switch t := whole.GetAPIVersion() + " " + whole.GetKind(); {
-	case t == "karpenter.sh/v1 NodePool":
-		var pool v1.NodePool
-		err = kjson.Unmarshal(data, &pool)
-		o.NodePools, o.RawNodePools = append(o.NodePools, &pool), append(o.RawNodePools, &whole)
-	case strings.HasSuffix(t, "NodeClass"):
-		o.NodeClasses = append(o.NodeClasses, &whole)
-	case t == "karpenter.sh/v1 NodeClaim":
-		var in v1.NodeClaim
-		err = kjson.Unmarshal(data, &in)
-		o.NodeClaims = append(o.NodeClaims, keptOfClaim(&in))
-	case t == "v1 Node":
-		var in corev1.Node
-		err = kjson.Unmarshal(data, &in)
-		o.Nodes = append(o.Nodes, keptOfNode(&in))
-	case t == "v1 Pod":
-		var in corev1.Pod
-		err = kjson.Unmarshal(data, &in)
-		o.Pods = append(o.Pods, keptOfPod(&in))
-	case t == "policy/v1 PodDisruptionBudget":
-		var pdb policyv1.PodDisruptionBudget
-		err = kjson.Unmarshal(data, &pdb)
-		pdb.ObjectMeta, pdb.Status = identity(pdb.ObjectMeta), policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: pdb.Status.DisruptionsAllowed}
-		o.PodDisruptionBudgets = append(o.PodDisruptionBudgets, &pdb)
-	case t == "v1 Event":
-		var event corev1.Event
-		err = kjson.Unmarshal(data, &event)
-		if event.ObjectMeta = identity(event.ObjectMeta); o.Events == nil {
-			o.Events = []*corev1.Event{}
-		}
-		if event.Reason == "Evicted" || slices.Contains([]string{"Node", "NodeClaim", "NodePool"}, event.InvolvedObject.Kind) {
-			o.Events = append(o.Events, &event)
-		}
-	default:
+	kind := whole.GetKind()
+	if strings.HasSuffix(kind, "NodeClass") || kind == "NodePool" {
+		return in.Add(&whole)
+	}
+	if kind == "ConfigMap" || !slices.ContainsFunc(rollup.Reads(), func(k rollup.Kind) bool { return k.Kind == kind && k.GroupVersion().String() == whole.GetAPIVersion() }) {
 		return errNoReference
 	}
-	return err
-}
-
-func keptOfClaim(in *v1.NodeClaim) *v1.NodeClaim {
-	out := &v1.NodeClaim{TypeMeta: in.TypeMeta, ObjectMeta: identity(in.ObjectMeta), Spec: in.Spec, Status: in.Status}
-	out.Labels, out.Annotations = in.Labels, in.Annotations
-	out.Spec.Resources = v1.ResourceRequirements{}
-	out.Status.Capacity, out.Status.Allocatable, out.Status.LastPodEventTime = cpuOnly(in.Status.Capacity), nil, metav1.Time{}
-	return out
-}
-
-func keptOfNode(in *corev1.Node) *corev1.Node {
-	out := &corev1.Node{TypeMeta: in.TypeMeta, ObjectMeta: identity(in.ObjectMeta)}
-	out.Labels, out.Annotations, out.OwnerReferences = in.Labels, in.Annotations, in.OwnerReferences
-	out.Spec = corev1.NodeSpec{ProviderID: in.Spec.ProviderID, Taints: in.Spec.Taints, Unschedulable: in.Spec.Unschedulable}
-	out.Status = corev1.NodeStatus{Conditions: in.Status.Conditions, Capacity: cpuOnly(in.Status.Capacity)}
-	out.Status.NodeInfo.KubeletVersion = in.Status.NodeInfo.KubeletVersion
-	return out
-}
-
-func keptOfPod(in *corev1.Pod) *corev1.Pod {
-	out := &corev1.Pod{TypeMeta: in.TypeMeta, ObjectMeta: identity(in.ObjectMeta)}
-	out.Labels, out.OwnerReferences = in.Labels, in.OwnerReferences
-	if value, ok := in.Annotations[v1.DoNotDisruptAnnotationKey]; ok {
-		out.Annotations = map[string]string{v1.DoNotDisruptAnnotationKey: value}
+	typed, err := scheme.Scheme.New(whole.GroupVersionKind())
+	if err == nil {
+		err = kjson.Unmarshal(data, typed)
 	}
-	out.Spec = corev1.PodSpec{NodeName: in.Spec.NodeName, Tolerations: in.Spec.Tolerations}
-	out.Status = corev1.PodStatus{Phase: in.Status.Phase, StartTime: in.Status.StartTime}
-	for _, c := range in.Status.Conditions {
-		if c.LastProbeTime = (metav1.Time{}); c.Type == corev1.PodReady {
-			out.Status.Conditions = append(out.Status.Conditions, c)
-		}
+	if err != nil {
+		return err
 	}
-	return out
+	in.MarkRead(kind)
+	useful := rollup.Trim(typed)
+	if e, ok := typed.(*corev1.Event); ok && !useful && e.Reason != "Evicted" && !slices.Contains([]string{"Node", "NodeClaim", "NodePool"}, e.InvolvedObject.Kind) {
+		return nil
+	}
+	return in.Add(typed)
 }
 
-func byReference(t testing.TB, list []byte) *source.Objects {
+func byReference(t testing.TB, list []byte) *rollup.Input {
 	t.Helper()
-	var want source.Objects
+	var want rollup.Input
 	for _, item := range itemsOf(t, list) {
 		if err := addByReference(&want, item); err != nil {
 			t.Fatal(err)
@@ -234,7 +167,7 @@ func expectAgreement(t testing.TB, data []byte) {
 	if json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage)) != nil && err == nil {
 		t.Fatal("accepted what encoding/json rejects")
 	}
-	var want source.Objects
+	var want rollup.Input
 	if hugeExponent.Match(data) || addByReference(&want, data) != nil || bytes.Contains(data, []byte(`"items"`)) {
 		return
 	}

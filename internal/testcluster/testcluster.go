@@ -14,13 +14,13 @@ import (
 	"time"
 
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 // Cluster is one recording.
 type Cluster struct {
-	source.Objects
-	// Now is when it was recorded.
-	Now time.Time
+	// Input's Now is when it was recorded.
+	rollup.Input
 }
 
 // Edit is a set of manifests, and what applying it to the steady cluster does.
@@ -69,23 +69,20 @@ func Load(tb testing.TB, name string) *Cluster {
 	if path.Dir(name) == "kwok" {
 		now = times[path.Base(name)+".json"]
 	}
-	return &Cluster{Objects: Copy(shared), Now: now}
+	shared.Now = now
+	return &Cluster{Copy(shared)}
 }
 
 // Copy returns objects that share no memory with the originals or with each other. A kind that was
 // not read stays nil.
-func Copy(o *source.Objects) source.Objects {
-	return source.Objects{
-		NodePools:            copies(o.NodePools),
-		RawNodePools:         copies(o.RawNodePools),
-		NodeClaims:           copies(o.NodeClaims),
-		NodeClasses:          copies(o.NodeClasses),
-		Nodes:                copies(o.Nodes),
-		Pods:                 copies(o.Pods),
-		PodDisruptionBudgets: copies(o.PodDisruptionBudgets),
-		Events:               copies(o.Events),
-		ConfigMaps:           copies(o.ConfigMaps),
-	}
+func Copy(in *rollup.Input) rollup.Input {
+	out := *in
+	out.NodePools, out.RawNodePools, out.NodeClaims = copies(in.NodePools), copies(in.RawNodePools), copies(in.NodeClaims)
+	out.NodeClasses, out.Nodes, out.Pods = copies(in.NodeClasses), copies(in.Nodes), copies(in.Pods)
+	out.PodDisruptionBudgets, out.Events, out.ConfigMaps = copies(in.PodDisruptionBudgets), copies(in.Events), copies(in.ConfigMaps)
+	out.PersistentVolumeClaims, out.PersistentVolumes = copies(in.PersistentVolumeClaims), copies(in.PersistentVolumes)
+	out.StorageClasses, out.VolumeAttachments = copies(in.StorageClasses), copies(in.VolumeAttachments)
+	return out
 }
 
 // Edits reads the edits of "kwok" or "aws", sorted by name.

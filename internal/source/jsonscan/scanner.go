@@ -215,9 +215,12 @@ func (m *Members) advance() bool {
 // Skip passes over the current value. Its key is forgotten, which keeps the
 // search for duplicates short however many unknown keys there are.
 func (m *Members) Skip() {
-	m.s.keys = m.s.keys[:len(m.s.keys)-1]
+	m.Forget()
 	m.s.Skip()
 }
+
+// Forget lets the current key come again. Call it before consuming the value.
+func (m *Members) Forget() { m.s.keys = m.s.keys[:len(m.s.keys)-1] }
 
 // Close abandons the object before its end.
 func (m *Members) Close() {
