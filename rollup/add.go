@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -55,14 +56,17 @@ func readKindOf(o runtime.Object) *readKind {
 }
 
 // Add puts an object where it belongs, without copying or modifying it. It takes the Go type of a kind
-// that [Reads] lists, an Event of either API, and any of these or a NodeClass unstructured. Give a
-// NodePool unstructured if you can: that shows the fields of a newer Karpenter too.
+// that [Reads] lists, an Event of either API, a CRD, and any of these or a NodeClass unstructured.
+// Give a NodePool unstructured if you can: that shows the fields of a newer Karpenter too.
 func (in *Input) Add(o runtime.Object) error {
 	switch o := o.(type) {
 	case *unstructured.Unstructured:
 		return in.addUnstructured(o)
 	case *eventsv1.Event:
 		in.EventsV1 = append(in.EventsV1, o)
+		return nil
+	case *apiextensionsv1.CustomResourceDefinition:
+		in.CustomResourceDefinitions = append(in.CustomResourceDefinitions, o)
 		return nil
 	}
 	k := readKindOf(o)
@@ -81,6 +85,8 @@ func (in *Input) addUnstructured(o *unstructured.Unstructured) error {
 		typed = reflect.New(readKinds[i].goType.Elem()).Interface().(runtime.Object)
 	case gvk == eventsv1.SchemeGroupVersion.WithKind("Event"):
 		typed = &eventsv1.Event{}
+	case gvk == apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"):
+		typed = &apiextensionsv1.CustomResourceDefinition{}
 	case kube.CouldBeNodeClass(gvk.GroupKind()):
 		in.NodeClasses = append(in.NodeClasses, o)
 		return nil

@@ -95,8 +95,8 @@ func (c *evaluation) describePlannedRollout(p *poolPlan) {
 	r := c.newRollout(row.Name, p.pool)
 	var holds blockerGroups
 	waiting := 0
-	for i := range r.members {
-		if m := &r.members[i]; !m.leaving && (p.outcomes[i].Effect == drift.WillDrift || p.outcomes[i].Effect == drift.MayDrift) {
+	for i := range r.states {
+		if m := &r.states[i]; !m.leaving && (p.outcomes[i].Effect == drift.WillDrift || p.outcomes[i].Effect == drift.MayDrift) {
 			waiting++
 			holds.add(m.claim.Name, r.blockers(m))
 		}

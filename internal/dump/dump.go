@@ -35,12 +35,17 @@ type List struct {
 func New(raw *source.Raw, sensitive bool) List {
 	list := List{APIVersion: "v1", Kind: "List", Header: source.DumpHeader{Format: source.DumpFormat, Kinds: raw.Kinds}}
 	paths := keptPaths()
+	var definitions []map[string]any
 	for _, o := range raw.Objects {
 		writes := o.GetManagedFields()
 		o.SetManagedFields(nil)
 		unstructured.RemoveNestedField(o.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 		switch o.GetKind() {
 		case "PodDisruptionBudget", "Event":
+		case "CustomResourceDefinition":
+			o.SetAnnotations(nil)
+			definitions = append(definitions, o.Object)
+			continue
 		case "NodePool":
 			keepWrites(o, writes)
 		case "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "VolumeAttachment":
@@ -72,6 +77,8 @@ func New(raw *source.Raw, sensitive bool) List {
 		}
 		list.Items = append(list.Items, o.Object)
 	}
+	// They come last, once the pools have shown which kinds are classes.
+	list.Items = append(list.Items, definitions...)
 	return list
 }
 

@@ -98,7 +98,7 @@ func (c *Client) listAll(ctx context.Context, s *store) ([]position, error) {
 	return positions, err
 }
 
-func classKinds(objects *source) []schema.GroupKind {
+func classKinds(objects State) []schema.GroupKind {
 	kinds := map[schema.GroupKind]bool{}
 	for _, pool := range objects.NodePools {
 		if ref := pool.Spec.Template.Spec.NodeClassRef; ref != nil {
@@ -108,7 +108,7 @@ func classKinds(objects *source) []schema.GroupKind {
 	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })
 }
 
-func snapshotNamespaces(objects *source) []string {
+func snapshotNamespaces(objects State) []string {
 	namespaces := map[string]bool{}
 	for _, claim := range objects.NodeClaims {
 		// The library reports a record that cannot be read.

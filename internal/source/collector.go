@@ -77,7 +77,7 @@ func (c *Collector) Input() *rollup.Input {
 		}
 	}
 	for _, gk := range c.storedKinds() {
-		if !isKnown(gk) {
+		if c.classes.includes(gk) {
 			in.NodeClasses = append(in.NodeClasses, c.stores[gk].whole()...)
 			continue
 		}
@@ -142,7 +142,7 @@ func (c *Collector) take(s *jsonscan.Scanner, it item) {
 		}
 	case it.apiVersion == "" && (isKnown(gk) || it.kind == kindPDB):
 		s.Fail(start, errNoAPIVersion)
-	case isKnown(gk) || c.classes.includes(gk):
+	case isKnown(gk) || c.classes.includes(gk) || it.typeMeta == definitionType:
 		c.keep(s, it)
 	default:
 		skipObject(s, it.typeMeta)
@@ -155,8 +155,15 @@ func (c *Collector) take(s *jsonscan.Scanner, it item) {
 // keep decodes and stores an object of a kind that the library reads.
 func (c *Collector) keep(s *jsonscan.Scanner, it item) {
 	start, gk := s.Start(), it.groupKind()
-	e := entry{object: c.decoder.decode(s, it.typeMeta)}
-	if e.object != nil && s.Err() == nil && (c.raw || gk.Kind == kindNodePool || !isKnown(gk)) {
+	var e entry
+	if it.typeMeta == definitionType {
+		if e.object = c.decodeDefinition(s); e.object == nil {
+			return
+		}
+	} else {
+		e.object = c.decoder.decode(s, it.typeMeta)
+	}
+	if e.object != nil && s.Err() == nil && (c.raw || gk.Kind == kindNodePool || c.classes.includes(gk)) {
 		s.Seek(start)
 		fields, _ := s.Untyped().(map[string]any)
 		e.whole = &unstructured.Unstructured{Object: fields}

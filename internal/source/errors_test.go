@@ -147,7 +147,8 @@ func FuzzStream(f *testing.F) {
 		}
 		count := len(objects.NodePools) + len(objects.NodeClaims) + len(objects.NodeClasses) + len(objects.Nodes) +
 			len(objects.Pods) + len(objects.PodDisruptionBudgets) + len(objects.Events) + len(objects.ConfigMaps) +
-			len(objects.PersistentVolumeClaims) + len(objects.PersistentVolumes) + len(objects.StorageClasses) + len(objects.VolumeAttachments)
+			len(objects.PersistentVolumeClaims) + len(objects.PersistentVolumes) + len(objects.StorageClasses) + len(objects.VolumeAttachments) +
+			len(objects.CustomResourceDefinitions)
 		if count != len(raw.Objects) {
 			t.Fatalf("Load has %d objects and LoadRaw %d", count, len(raw.Objects))
 		}

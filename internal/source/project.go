@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -59,20 +60,26 @@ func separated(out []byte) []byte {
 	return out
 }
 
-// unmarshal decodes what was kept of the value at start, and blames that value for any fault.
+// unmarshal decodes what was kept of the value at start.
 func unmarshal[T any](s *jsonscan.Scanner, start int, kept []byte) (value T) {
 	if s.Err() != nil {
 		return value
 	}
 	inner := jsonscan.New(append(kept, ' ')) // A number needs something behind it.
-	value = jsonscan.Unmarshal[T](inner)
-	if err := inner.Err(); err != nil {
-		if field := fieldAt(kept, inner.ErrOffset()); field != "" {
-			err = fmt.Errorf("%s: %w", field, err)
-		}
-		s.Fail(start, err)
+	if value = jsonscan.Unmarshal[T](inner); inner.Err() != nil {
+		passOn(s, start, kept, inner)
 	}
 	return value
+}
+
+// passOn reports a fault in what was kept of the value at start: in its own place if that is all of the value.
+func passOn(s *jsonscan.Scanner, start int, kept []byte, inner *jsonscan.Scanner) {
+	if bytes.Equal(kept, s.Since(start)) {
+		s.Fail(start+inner.ErrOffset(), inner.Err())
+	} else if field := fieldAt(kept, inner.ErrOffset()); field != "" {
+		s.Fail(start, fmt.Errorf("%s: %w", field, inner.Err()))
+	}
+	s.Fail(start, inner.Err())
 }
 
 // shared decodes equal JSON once, so that equal values share their memory. The zero value is ready to use.
@@ -101,7 +108,7 @@ func (c *shared[T]) of(s *jsonscan.Scanner, start int, kept []byte) T {
 	if c.check != nil {
 		inner := jsonscan.New(kept)
 		if c.check(inner); errors.Is(inner.Err(), errHugeQuantity) {
-			s.Fail(start, errHugeQuantity)
+			passOn(s, start, kept, inner)
 		}
 	}
 	if value = unmarshal[T](s, start, kept); s.Err() == nil {
