@@ -57,6 +57,12 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, volumeattachments]
+    verbs: [list, watch]
   # Events about NodeClaims live in the default namespace. A Role there would be moved by an
   # overlay's "namespace" field, so they are granted here.
   - apiGroups: [""]
