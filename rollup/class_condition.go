@@ -3,6 +3,7 @@ package rollup
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,8 +49,7 @@ func ClassCondition(class *unstructured.Unstructured, pools map[string]metav1.Co
 // explains is left out: a class that is synced before its pool would hold back the pool's fix.
 func conditionForClass(pool *NodePool, claims []NodeClaim, c metav1.Condition) metav1.Condition {
 	fromClass := func(claim NodeClaim) bool {
-		return claim.NodePool == pool.Name && claim.State == drift.Drifted && (claim.Origin != drift.OriginNodePool ||
-			slices.ContainsFunc(claim.Changes, func(change drift.Change) bool { return change.Object == pool.NodeClass }))
+		return claim.NodePool == pool.Name && claim.State == drift.Drifted && mayBeFromClass(claim.Verdict, pool.NodeClass)
 	}
 	switch {
 	case pool.Drifted != metav1.ConditionTrue || slices.ContainsFunc(claims, fromClass):
@@ -59,4 +59,13 @@ func conditionForClass(pool *NodePool, claims []NodeClaim, c metav1.Condition) m
 		c.Status, c.Reason = metav1.ConditionFalse, string(UpToDate)
 	}
 	return c
+}
+
+// mayBeFromClass looks past the verdict's origin, which is only that of the first cause.
+func mayBeFromClass(v drift.Verdict, class string) bool {
+	// A node that was launched from another class differs from this one because its pool was moved.
+	if slices.ContainsFunc(v.Changes, func(c drift.Change) bool { return strings.HasPrefix(c.Path, "spec.template.spec.nodeClassRef") }) {
+		return false
+	}
+	return v.Origin != drift.OriginNodePool || v.Partial || slices.ContainsFunc(v.Changes, func(c drift.Change) bool { return c.Object == class })
 }

@@ -7,6 +7,7 @@ kinds:
   - {apiVersion: karpenter.azure.com/v1beta1, kind: AKSNodeClass}
   - {apiVersion: karpenter.k8s.gcp/v1alpha1, kind: GCENodeClass}
   - {apiVersion: eks.amazonaws.com/v1, kind: NodeClass}
+  - {apiVersion: karpenter.kwok.sh/v1alpha1, kind: KWOKNodeClass}
 cases:
   - name: up to date
     everyKind: true
@@ -96,6 +97,21 @@ cases:
         - {type: Drifted, status: "True", reason: Stalled, observedGeneration: 2, message: "3 of 4 drifted"}
     argocd: {status: Degraded, message: "Stalled: 3 of 4 drifted"}
     flux: Failed
+  - name: stalled, in a class's words
+    status:
+      conditions:
+        - {type: Ready, status: "True", reason: Ready, observedGeneration: 2, message: ""}
+        - {type: Drifted, status: "True", reason: Stalled, observedGeneration: 2, message: "Stalled: NodePool web"}
+    argocd: {status: Degraded, message: "Stalled: NodePool web"}
+    flux: Failed
+  - name: a fix of the class was just applied
+    status:
+      conditions:
+        - {type: NodeClassReady, status: "False", reason: UnhealthyDependents, observedGeneration: 2, message: "SubnetsReady=False"}
+        - {type: Ready, status: "False", reason: UnhealthyDependents, observedGeneration: 2, message: "NodeClassReady=False"}
+        - {type: Drifted, status: "Unknown", reason: Settling, observedGeneration: 2, message: "0 of 4 drifted"}
+    argocd: {status: Progressing, message: "Settling: 0 of 4 drifted"}
+    flux: InProgress
   - name: stalled and readiness unknown
     status:
       conditions:

@@ -22,10 +22,15 @@ data:
     end
 
     local function health(status, summary, condition)
-      if condition and condition.message and condition.message ~= "" then
-        summary = summary .. ": " .. condition.message
+      local detail = condition and condition.message or ""
+      if detail == "" then
+        return { status = status, message = summary }
       end
-      return { status = status, message = summary }
+      -- A class's message starts with its reason. There is no string library here, but ";" sorts next after ":".
+      if detail >= summary .. ":" and detail < summary .. ";" then
+        return { status = status, message = detail }
+      end
+      return { status = status, message = summary .. ": " .. detail }
     end
 
     -- Stale conditions come first, so that the sync that carries a fix does not fail on the old state.
@@ -41,6 +46,10 @@ data:
     -- Karpenter calls a pool not ready while a class that was applied with it is still being resolved.
     if resolving then
       return health("Progressing", "Waiting for Karpenter to resolve the pool's class")
+    end
+    -- A fix of the class leaves the pool's generation as it is, so only nodedrift can tell that Ready is old.
+    if drifted and drifted.reason == "Settling" then
+      return health("Progressing", drifted.reason, drifted)
     end
 
     local rollout = drifted and drifted.status == "True" and drifted.reason
@@ -67,3 +76,4 @@ data:
   resource.customizations.health.karpenter.azure.com_AKSNodeClass: *health
   resource.customizations.health.karpenter.k8s.gcp_GCENodeClass: *health
   resource.customizations.health.eks.amazonaws.com_NodeClass: *health
+  resource.customizations.health.karpenter.kwok.sh_KWOKNodeClass: *health

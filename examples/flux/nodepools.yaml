@@ -18,6 +18,8 @@ spec:
   # Without wait or healthChecks, Flux ignores the expressions.
   wait: true
   timeout: 30m
+  # Flux checks the instant that it has applied, so the fix of a class can fail once on its pool's old state.
+  retryInterval: 30s
   # Flux takes the first of inProgress, failed and current that is true, and keeps waiting if none is.
   # It has no Suspended: a paused rollout is in progress.
   healthCheckExprs:
@@ -26,11 +28,12 @@ spec:
       # Stale conditions come first, so that the commit that carries a fix does not fail on the old state.
       # Old versions of Karpenter do not say which generation Ready is about.
       # It calls a pool not ready while a class that was applied with it is still being resolved.
+      # Settling says that the class has changed since.
       inProgress: &inProgress >-
         has(metadata.deletionTimestamp) ||
         status.?conditions.orValue([]).exists(c,
           (c.type == 'Drifted' && c.?observedGeneration.orValue(0) != metadata.generation) ||
-          c.?reason.orValue('') == 'NodeClassReadinessUnknown' ||
+          c.?reason.orValue('') in ['NodeClassReadinessUnknown', 'Settling'] ||
           (c.type == 'Ready' && has(c.observedGeneration) && c.observedGeneration != metadata.generation))
       failed: &failed >-
         status.?conditions.orValue([]).exists(c,
@@ -57,6 +60,11 @@ spec:
       current: *current
     - apiVersion: eks.amazonaws.com/v1
       kind: NodeClass
+      inProgress: *inProgress
+      failed: *failed
+      current: *current
+    - apiVersion: karpenter.kwok.sh/v1alpha1
+      kind: KWOKNodeClass
       inProgress: *inProgress
       failed: *failed
       current: *current
