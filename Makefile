@@ -9,7 +9,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_ENABLED := 0
 
-.PHONY: build test test-race lint e2e fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
+.PHONY: build test test-race lint e2e e2e-flux fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
 
 build: ## Build bin/nodedrift
 	go build -o bin/nodedrift ./cmd/nodedrift
@@ -33,8 +33,12 @@ lint: ## Check the Go, the Rego and the example workflow
 
 e2e: build ## Test against a real API server and Karpenter on loopback (Linux)
 	hack/tools.sh e2e
-	go -C e2e test -count=1 -p 1 -timeout 30m ./...
+	go -C e2e test -count=1 -p 1 -timeout 30m -skip '^TestFlux$$' ./...
 	go -C e2e/flux test -count=1 ./...
+
+e2e-flux: build ## Test against Flux's own controllers, which are slow to build
+	hack/tools.sh e2e flux
+	go -C e2e test -count=1 -timeout 30m -run '^TestFlux$$' ./gitops
 
 FUZZTIME ?= 30s
 fuzz: ## Fuzz each parser for FUZZTIME

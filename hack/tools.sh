@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs the programs that lint, e2e, differential and bench need into .cache/bin, unless they are there already.
+# Installs the programs that lint, e2e, flux, differential and bench need into .cache/bin, unless they are there already.
 #
-# usage: hack/tools.sh lint|e2e|differential|bench...
+# usage: hack/tools.sh lint|e2e|flux|differential|bench...
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "$root/.cache/bin"
@@ -86,6 +86,23 @@ karpenter_release() {
   cat "$(go env GOMODCACHE)/$module@$1"/{pkg,kwok}/apis/crds/*.yaml >"$cache/crds/$name.yaml"
 }
 
+# Flux's controllers replace modules, which "go install" refuses, so they are built in a module of their own.
+flux_controllers() {
+  local dir=$cache/flux version=v1.9.6 source=github.com/fluxcd/source-controller kustomize=github.com/fluxcd/kustomize-controller
+  [ "$(cat "$dir/version" 2>/dev/null)" = $version ] && return
+  rm -rf "$dir"
+  mkdir -p "$dir/crds"
+  go -C "$dir" mod init flux
+  # The first is Flux's own. The second is an earlier patch release, as not every module proxy has the one it asks for.
+  go -C "$dir" mod edit \
+    -replace github.com/opencontainers/go-digest=github.com/opencontainers/go-digest@v1.0.1-0.20220411205349-bde1400a84be \
+    -replace github.com/fluxcd/pkg/artifact=github.com/fluxcd/pkg/artifact@v0.18.0
+  go -C "$dir" get -tool $source@$version $kustomize@$version
+  go -C "$dir" build -ldflags='-s -w' -o "$cache/bin/" $source $kustomize
+  install -m 644 "$(go env GOMODCACHE)"/{$source,$kustomize}@$version/config/crd/bases/*.yaml "$dir/crds/"
+  echo $version >"$dir/version"
+}
+
 for group in "$@"; do
   case $group in
   lint)
@@ -113,12 +130,15 @@ for group in "$@"; do
     go -C "$root/e2e" build -ldflags='-s -w' -o "$cache/bin/karpenter-aws" github.com/aws/karpenter-provider-aws/cmd/controller
     go -C "$root/e2e/flux" build -o "$cache/bin/flux-health" .
     ;;
+  flux)
+    flux_controllers
+    ;;
   differential)
     karpenter_release v1.0.8
     karpenter_release v1.15.2 go1.27.3
     ;;
   *)
-    echo "tools.sh: unknown group '$group'; want lint, e2e, differential or bench" >&2
+    echo "tools.sh: unknown group '$group'; want lint, e2e, flux, differential or bench" >&2
     exit 2
     ;;
   esac
