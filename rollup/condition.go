@@ -2,6 +2,7 @@ package rollup
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +17,15 @@ const ConditionType = "Drifted"
 const (
 	ReasonWithinTolerance = "WithinTolerance"
 	ReasonStalled         = "Stalled"
+	// ReasonSettling is that of a pool that is not ready, just after a change of its class that may mend it.
+	ReasonSettling = "Settling"
 )
+
+// OwnsCondition reports whether a Drifted condition has one of our reasons. Karpenter may one day write
+// a condition of this type itself: leave any other alone.
+func OwnsCondition(c metav1.Condition) bool {
+	return slices.Contains([]Phase{UpToDate, Unknown, Looping, Progressing, Paused, Blocked, ReasonWithinTolerance, ReasonStalled, ReasonSettling}, Phase(c.Reason))
+}
 
 // Progress remembers when a pool's rollout last moved. Store it to outlive a restart.
 type Progress struct {
@@ -69,6 +78,11 @@ func (p *NodePool) Condition(opts ConditionOptions) metav1.Condition {
 	tolerated := p.WithinTolerance && p.Phase != Looping
 	detail := ""
 	switch {
+	case !p.SettlingUntil.IsZero() && !p.Ready:
+		c.Reason, detail = ReasonSettling, p.NodeClass+" has just changed, and Karpenter may yet find the pool ready."
+		if c.Status != metav1.ConditionTrue {
+			c.Status = metav1.ConditionUnknown
+		}
 	case !p.SettlingUntil.IsZero() && (tolerated || p.Phase == UpToDate):
 		c.Status, c.Reason, detail = metav1.ConditionUnknown, string(Unknown), p.NodeClass+" has just changed, and Karpenter may still find drift."
 	case tolerated:
