@@ -122,7 +122,7 @@ func TestTheStallClockForgivesOnce(t *testing.T) {
 	w := rolling(t)
 	var progress rollup.Progress
 	clockAfterAnHour := func(pinned string) time.Duration {
-		w.Now, w.node(web1).Annotations[v1.DoNotDisruptAnnotationKey] = w.Now.Add(time.Hour), pinned
+		w.Now, w.node(web1).Annotations = w.Now.Add(time.Hour), map[string]string{v1.DoNotDisruptAnnotationKey: pinned}
 		progress = w.poolRow("web").Track(progress, w.Now)
 		return w.Now.Sub(progress.Since)
 	}

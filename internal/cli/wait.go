@@ -21,19 +21,21 @@ var errDecided = errors.New("decided")
 // waiter follows a rollout.
 type waiter struct {
 	notices
-	opts            rollup.Options
-	timeout, settle time.Duration
+	opts    rollup.Options
+	timeout time.Duration
+	tracker rollup.Tracker
+	// ahead is how far --now is from the real clock. Time has to pass for a class to settle.
+	ahead time.Duration
 
-	classes map[string]rollup.ClassState
-	lines   map[string]string // the last progress line of each pool
-	last    *rollup.Report
+	lines map[string]string // the last progress line of each pool
+	last  *rollup.Report
 	// relisted says that the next state comes from a list that was asked for, not from the watch.
 	relisted bool
 }
 
 func (a *app) waitCommand() *cobra.Command {
 	var flags reportFlags
-	w := &waiter{notices: notices{app: a, screen: &screen{out: a.stderr}}, classes: map[string]rollup.ClassState{}, lines: map[string]string{}}
+	w := &waiter{notices: notices{app: a, screen: &screen{out: a.stderr}}, lines: map[string]string{}}
 	cmd := &cobra.Command{
 		Use:   "wait [POOL...]",
 		Short: "Wait until the rollout has ended",
@@ -48,7 +50,7 @@ cannot end, and then prints what holds the rollout. With --from or --timeout 0 i
 			if w.opts, err = flags.options(pools); err != nil {
 				return err
 			}
-			if w.timeout < 0 || w.settle < 0 {
+			if w.timeout < 0 || w.tracker.Settle < 0 {
 				return errors.New("--timeout and --settle must not be negative")
 			}
 			if err := w.follow(cmd.Context()); err != nil {
@@ -59,7 +61,7 @@ cannot end, and then prints what holds the rollout. With --from or --timeout 0 i
 	}
 	flags.addAll(cmd)
 	cmd.Flags().DurationVar(&w.timeout, "timeout", 30*time.Minute, "how long to wait")
-	cmd.Flags().DurationVar(&w.settle, "settle", 30*time.Second, "how long to hold after a NodeClass has changed, for drift that only Karpenter can see")
+	cmd.Flags().DurationVar(&w.tracker.Settle, "settle", 30*time.Second, "how long to hold after a NodeClass has changed, for drift that only Karpenter can see")
 	return cmd
 }
 
@@ -78,6 +80,9 @@ func (w *waiter) follow(ctx context.Context) (err error) {
 		ctx, cancel = context.WithTimeout(ctx, w.timeout)
 		defer cancel()
 	}
+	if !w.now.IsZero() {
+		w.ahead = time.Until(w.now.Time)
+	}
 	err = client.Watch(ctx, live.Watcher{Visit: w.visit, Interrupted: w.interrupted})
 	w.screen.erase()
 	if errors.Is(err, errDecided) || errors.Is(err, context.DeadlineExceeded) && w.last != nil {
@@ -87,20 +92,13 @@ func (w *waiter) follow(ctx context.Context) (err error) {
 }
 
 func (w *waiter) visit(state live.State) error {
-	// Settling runs on the real clock, which --now does not stop.
-	now := time.Now()
-	w.opts.SettlingUntil = map[string]time.Time{}
-	for _, class := range state.NodeClasses {
-		name := class.GetKind() + "/" + class.GetName()
-		w.classes[name] = rollup.TrackClass(w.classes[name], class, nil, now)
-		if left := w.classes[name].ChangedAt.Add(w.settle).Sub(now); left > 0 {
-			w.opts.SettlingUntil[name] = w.clock().Add(left + time.Second).Truncate(time.Second)
-		}
-	}
-	report, err := w.summarize(state, w.opts)
+	now, in := time.Now(), w.input(state, w.opts)
+	in.Now = now.Add(w.ahead).Truncate(time.Second)
+	status, err := w.tracker.Update(in)
 	if err != nil {
-		return err
+		return w.withWayOut(err)
 	}
+	report := status.Report
 	// Settling ends by the clock alone, and a connection that has died silently looks just as quiet.
 	finished := !slices.ContainsFunc(report.NodePools, func(p rollup.NodePool) bool { return !p.Finished() })
 	if finished && !w.relisted && w.last != nil && len(w.pools(settling)) > 0 {

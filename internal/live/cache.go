@@ -30,12 +30,12 @@ type Cache struct {
 	mutex      sync.RWMutex
 	ctx        context.Context // of the feeds, which start at any time
 	feeds      []*feed         // the pools' first, since one clear error is better than ten
-	namespaces map[string]bool
+	namespaces []string
 }
 
 // Cache returns a cache that has not started.
 func (c *Client) Cache() *Cache {
-	return &Cache{client: c, mayWatch: make(chan struct{}), changed: make(chan struct{}, 1), namespaces: map[string]bool{}}
+	return &Cache{client: c, mayWatch: make(chan struct{}), changed: make(chan struct{}, 1)}
 }
 
 // OnChange must be called before Start. The handler gets every version of every object, in order within
@@ -46,8 +46,8 @@ func (c *Cache) OnChange(handle func(o Object, gone bool)) { c.handlers = append
 // namespaces, before anything refers to them.
 func (c *Cache) Start(ctx context.Context, classes []schema.GroupKind, namespaces []string) {
 	c.update(func() {
-		c.ctx = ctx
-		c.follow(slices.Concat([]resource{nodePools}, clusterResources(false), configMapResources(namespaces, c.client.Namespace, false)))
+		c.ctx, c.namespaces = ctx, slices.Clone(namespaces)
+		c.follow(slices.Concat([]resource{nodePools}, clusterResources(scope{}), configMapResources(namespaces, scope{})))
 		for _, kind := range classes {
 			c.followClass(kind).unused = true
 		}
@@ -104,12 +104,23 @@ func (c *Cache) followReferences(o Object) {
 		}
 	case *v1.NodeClaim:
 		for _, namespace := range snapshotNamespaces(State{NodeClaims: []*v1.NodeClaim{o}}) {
-			if !c.namespaces[namespace] {
-				c.namespaces[namespace] = true
-				c.follow(configMapResources([]string{namespace}, c.client.Namespace, false))
+			if !slices.Contains(c.namespaces, namespace) {
+				c.followNamespace(namespace)
 			}
 		}
 	}
+}
+
+// followNamespace also starts the search for history afresh, since it may be there.
+func (c *Cache) followNamespace(namespace string) {
+	c.feeds = slices.DeleteFunc(c.feeds, func(f *feed) bool {
+		if f.quiet {
+			f.stop()
+		}
+		return f.quiet
+	})
+	c.namespaces = append(c.namespaces, namespace)
+	c.follow(configMapResources(c.namespaces, scope{}))
 }
 
 // ClassKindOf returns the kind of class that a pool refers to.

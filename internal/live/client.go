@@ -124,8 +124,8 @@ func (c *Client) fetch(ctx context.Context, request *rest.Request) ([]byte, erro
 	return data, result.Error()
 }
 
-// list reads every page, and returns the resource that answered with the version to watch it from.
-func (c *Client) list(ctx context.Context, s *store, r resource) (resource, string, error) {
+// list reads every page.
+func (c *Client) list(ctx context.Context, s *store, r resource) error {
 	for token := ""; ; {
 		request := c.request(r).Param("limit", pageSize)
 		if token != "" {
@@ -133,23 +133,23 @@ func (c *Client) list(ctx context.Context, s *store, r resource) (resource, stri
 		}
 		data, err := c.fetch(ctx, request)
 		if apierrors.IsForbidden(err) && r.instead != nil && token == "" {
-			if other, version, otherErr := c.list(ctx, s, *r.instead); otherErr == nil {
-				return other, version, nil
+			if c.list(ctx, s, *r.instead) == nil {
+				return nil
 			}
 		}
 		if refused(err) && token != "" {
 			// This must not pass for an optional kind that went unread: part of it is in the store.
-			return r, "", errors.New(c.explain("list", r, err).Error())
+			return errors.New(c.explain("list", r, err).Error())
 		}
 		if err != nil {
-			return r, "", c.explain("list", r, err)
+			return c.explain("list", r, err)
 		}
 		var version string
 		if token, version, err = s.add(r, data); err == nil && version == "" && !bytes.Contains(data, []byte(`"items"`)) {
 			err = fmt.Errorf("the API server's %s is not a list: check what answers at %s", r.name, c.host)
 		}
 		if err != nil || token == "" {
-			return r, version, err
+			return err
 		}
 	}
 }

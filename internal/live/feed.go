@@ -46,9 +46,6 @@ type feed struct {
 // ErrListing means that a list is under way.
 var ErrListing = errors.New("still reading the cluster")
 
-// notServed is the failure of a class whose CRD is absent.
-type notServed struct{ error }
-
 // pagedLister opts out of streaming lists, which hang on servers whose etcd is too old for them.
 type pagedLister struct{ *cache.ListWatch }
 
@@ -104,9 +101,11 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (list runtime.Obj
 	if err == nil {
 		list, err = f.listFrom(ctx, r)
 	}
-	if apierrors.IsForbidden(err) && r.instead != nil {
-		if other, otherErr := f.listFrom(ctx, *r.instead); otherErr == nil {
-			return other, nil
+	for other := r.instead; other != nil && apierrors.IsForbidden(err); other = other.instead {
+		if list, otherErr := f.listFrom(ctx, *other); otherErr == nil {
+			return list, nil
+		} else if !refused(otherErr) {
+			err = otherErr
 		}
 	}
 	if err != nil {

@@ -69,7 +69,7 @@ func (n *NodeReader) Read(ctx context.Context, name string) (State, error) {
 		}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if _, _, err := n.client.list(ctx, n.store, eventsAbout(name)); try(err) != nil {
+		if err := n.client.list(ctx, n.store, eventsAbout(name)); try(err) != nil {
 			return State{}, err
 		}
 	}

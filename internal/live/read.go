@@ -2,11 +2,11 @@ package live
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,7 +31,7 @@ func (c *Client) ReadHistory(ctx context.Context, podNamespace string) (State, e
 }
 
 func (c *Client) read(ctx context.Context, s *store) (State, error) {
-	if _, err := c.listAll(ctx, s); err != nil {
+	if err := c.listAll(ctx, s); err != nil {
 		return State{}, err
 	}
 	return s.state(), nil
@@ -41,7 +41,7 @@ func (c *Client) read(ctx context.Context, s *store) (State, error) {
 func (c *Client) ReadRaw(ctx context.Context) (*source.Raw, []rollup.Warning, error) {
 	s := newStore(source.NewRawCollector())
 	s.scope.past = true
-	if _, err := c.listAll(ctx, s); err != nil {
+	if err := c.listAll(ctx, s); err != nil {
 		return nil, nil, err
 	}
 	return s.collector.Raw(), s.state().Warnings, nil
@@ -50,33 +50,22 @@ func (c *Client) ReadRaw(ctx context.Context) (*source.Raw, []rollup.Warning, er
 // ReadPools lists only the NodePools.
 func (c *Client) ReadPools(ctx context.Context) (State, error) {
 	s := newStore(source.NewCollector())
-	_, _, err := c.list(ctx, s, nodePools)
+	err := c.list(ctx, s, nodePools)
 	return s.state(), err
 }
 
-// position is where a watch of a listed resource starts.
-type position struct {
-	resource
-	version string
-}
-
-func (c *Client) listAll(ctx context.Context, s *store) ([]position, error) {
-	var positions []position
-	var mutex sync.Mutex
+func (c *Client) listAll(ctx context.Context, s *store) error {
 	listEach := func(resources ...resource) error {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, r := range resources {
 			group.Go(func() error {
-				answered, version, err := c.list(ctx, s, r)
+				err := c.list(ctx, s, r)
 				if (r.optional || s.scope.onlyPast) && refused(err) {
 					if !r.quiet {
 						s.warn("ListRefused", err.Error())
 					}
 					return nil
 				}
-				mutex.Lock()
-				defer mutex.Unlock()
-				positions = append(positions, position{answered, version})
 				return err
 			})
 		}
@@ -85,17 +74,16 @@ func (c *Client) listAll(ctx context.Context, s *store) ([]position, error) {
 
 	// Pools come first: they name the classes' kinds, and one clear error is better than six.
 	if err := listEach(nodePools); err != nil {
-		return nil, err
+		return err
 	}
 	classes, err := c.classResources(s, classKinds(s.state()))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := listEach(append(classes, clusterResources(s.scope)...)...); err != nil {
-		return nil, err
+		return err
 	}
-	err = listEach(configMapResources(snapshotNamespaces(s.state()), s.scope)...)
-	return positions, err
+	return listEach(configMapResources(snapshotNamespaces(s.state()), s.scope)...)
 }
 
 func classKinds(objects State) []schema.GroupKind {
@@ -121,37 +109,44 @@ func snapshotNamespaces(objects State) []string {
 	return slices.Sorted(maps.Keys(namespaces))
 }
 
-// classResources asks the server where it serves each kind. Classes are optional: without its
-// class a claim is Unknown, which says more than an error would.
-func (c *Client) classResources(s *store, kinds []schema.GroupKind) ([]resource, error) {
-	if len(kinds) == 0 {
-		return nil, nil
-	}
-	groups, err := c.discovery.ServerGroups()
-	if err != nil {
-		return nil, c.explain("list", resource{name: "API groups"}, err)
-	}
-	var out []resource
+// classResources leaves out the kinds that are not served. Classes are optional: without its class a
+// claim is Unknown, which says more than an error would.
+func (c *Client) classResources(s *store, kinds []schema.GroupKind) (out []resource, err error) {
 	for _, kind := range kinds {
-		found := false
-		for _, group := range groups.Groups {
-			// Versions come in the server's order of preference.
-			for i := 0; group.Name == kind.Group && i < len(group.Versions) && !found; i++ {
-				served, err := c.discovery.ServerResourcesForGroupVersion(group.Versions[i].GroupVersion)
-				if err != nil {
-					return nil, c.explain("list", resource{name: "the resources of " + group.Name}, err)
-				}
-				for _, r := range served.APIResources {
-					if r.Kind == kind.Kind && !strings.Contains(r.Name, "/") {
-						found = true
-						out = append(out, resource{kind: r.Kind, name: r.Name + "." + kind.Group, path: "/apis/" + served.GroupVersion + "/" + r.Name, optional: true})
-					}
-				}
-			}
-		}
-		if !found {
-			s.warn("KindNotServed", fmt.Sprintf("the cluster does not serve %s, which a NodePool refers to: its CRD is not installed", kind))
+		r, err := c.classResource(kind)
+		if _, absent := errors.AsType[notServed](err); absent {
+			s.warn("KindNotServed", err.Error())
+		} else if err != nil {
+			return nil, err
+		} else {
+			out = append(out, r)
 		}
 	}
 	return out, nil
+}
+
+// notServed is the error for a kind of class whose CRD is absent.
+type notServed struct{ error }
+
+// classResource asks the server where it serves a kind.
+func (c *Client) classResource(kind schema.GroupKind) (resource, error) {
+	groups, err := c.discovery.ServerGroups()
+	if err != nil {
+		return resource{}, c.explain("list", resource{name: "API groups"}, err)
+	}
+	for _, group := range groups.Groups {
+		// Versions come in the server's order of preference.
+		for i := 0; group.Name == kind.Group && i < len(group.Versions); i++ {
+			served, err := c.discovery.ServerResourcesForGroupVersion(group.Versions[i].GroupVersion)
+			if err != nil {
+				return resource{}, c.explain("list", resource{name: "the resources of " + group.Name}, err)
+			}
+			for _, r := range served.APIResources {
+				if r.Kind == kind.Kind && !strings.Contains(r.Name, "/") {
+					return resource{kind: r.Kind, name: r.Name + "." + kind.Group, path: "/apis/" + served.GroupVersion + "/" + r.Name, optional: true}, nil
+				}
+			}
+		}
+	}
+	return resource{}, notServed{fmt.Errorf("the cluster does not serve %s, which a NodePool refers to: its CRD is not installed", kind)}
 }
