@@ -33,6 +33,7 @@ func AWS() *Rules {
 		ImageTerms:   "amiSelectorTerms",
 		LabelAliases: map[string]string{"topology.ebs.csi.aws.com/zone": corev1.LabelTopologyZone},
 		LabelDomains: []string{"karpenter.k8s.aws", "topology.k8s.aws"},
+		Catalog:      awsCatalog(),
 		Checks: []Check{
 			{
 				Reason: "AMIDrift", Selector: "amiSelectorTerms", Resolved: "amis", Condition: "AMIsReady", Ordered: true, Prove: awsImage,

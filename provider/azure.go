@@ -32,6 +32,7 @@ func Azure() *Rules {
 		LabelAliases: map[string]string{"topology.disk.csi.azure.com/zone": corev1.LabelTopologyZone},
 		ValueAliases: map[string]map[string]string{corev1.LabelTopologyZone: {"": "0"}},
 		LabelDomains: []string{"karpenter.azure.com", "kubernetes.azure.com"},
+		Catalog:      sizedBy("karpenter.azure.com/sku-cpu", "karpenter.azure.com/sku-memory"),
 		Checks: []Check{
 			{
 				Reason: "K8sVersionDrift", Resolved: "kubernetesVersion", NeedsNode: true, Prove: azureVersion,

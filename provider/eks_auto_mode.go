@@ -12,6 +12,7 @@ func eksAutoMode() *Rules {
 		NodeClass:        eksAutoModeClass(),
 		HashAnnotation:   "eks.amazonaws.com/nodeclass-hash",
 		LabelDomains:     []string{"eks.amazonaws.com", "topology.k8s.aws"},
+		Catalog:          ec2Catalog("eks.amazonaws.com"),
 		guessZoneAliases: true,
 	}
 }

@@ -12,5 +12,6 @@ func kwok() *Rules {
 		NodeClass:        kwokClass(),
 		ProviderIDScheme: "kwok",
 		LabelDomains:     []string{"karpenter.kwok.sh", "kwok.x-k8s.io"},
+		Catalog:          sizedBy("karpenter.kwok.sh/instance-cpu", ""),
 	}
 }

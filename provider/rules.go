@@ -48,6 +48,8 @@ type Rules struct {
 	Checks []Check
 	// Repairs are the Node conditions that make Karpenter replace a node.
 	Repairs []Repair
+	// Catalog bounds the instances that a pool can launch.
+	Catalog Catalog
 
 	// neverDrifts is for a provider without a class hash or a drift reason of its own.
 	neverDrifts bool

@@ -1,0 +1,145 @@
+package provider
+
+import (
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+func awsCatalog() Catalog {
+	c := ec2Catalog("karpenter.k8s.aws")
+	c.Allows = awsAllows
+	c.Reserves = func(class *unstructured.Unstructured) bool {
+		if class == nil {
+			return false
+		}
+		_, overridden, _ := unstructured.NestedFieldNoCopy(class.Object, "spec", "kubelet", "kubeReserved")
+		return !overridden
+	}
+	return c
+}
+
+// ec2Labels is the prefix of the labels that describe an EC2 instance type.
+type ec2Labels string
+
+// ec2Catalog is shared with EKS Auto Mode, which has the same labels in a domain of its own.
+func ec2Catalog(domain string) Catalog {
+	l := ec2Labels(domain + "/instance-")
+	return Catalog{
+		CPULabel: l.key("cpu"), MemoryLabel: l.key("memory"), Reserves: alwaysReserves,
+		Implies: map[string]func(string) []corev1.NodeSelectorRequirement{
+			corev1.LabelInstanceTypeStable: l.ofType, l.key("family"): l.ofFamily, l.key("size"): l.ofSize,
+		},
+		Needs: map[corev1.ResourceName][]corev1.NodeSelectorRequirement{"nvidia.com/gpu": {
+			labelIn(l.key("gpu-manufacturer"), "nvidia"),
+			{Key: l.key("category"), Operator: corev1.NodeSelectorOpNotIn, Values: []string{"c", "m", "r", "t"}},
+		}},
+	}
+}
+
+func (l ec2Labels) key(name string) string { return string(l) + name }
+
+func (l ec2Labels) ofType(name string) []corev1.NodeSelectorRequirement {
+	family, size, ok := strings.Cut(name, ".")
+	if !ok {
+		return nil
+	}
+	return append(slices.Concat(l.ofFamily(family), l.ofSize(size)), labelIn(l.key("family"), family), labelIn(l.key("size"), size))
+}
+
+// ec2Family splits a name such as m6gd into category, generation and options.
+var ec2Family = regexp.MustCompile(`^([a-z]+)([0-9]+)([a-z]*)(-flex)?$`)
+
+func (l ec2Labels) ofFamily(family string) []corev1.NodeSelectorRequirement {
+	parts := ec2Family.FindStringSubmatch(family)
+	if parts == nil {
+		return nil
+	}
+	category, generation, options := parts[1], parts[2], parts[3]
+	out := []corev1.NodeSelectorRequirement{labelIn(l.key("category"), category), labelIn(l.key("generation"), generation)}
+	switch {
+	case strings.HasPrefix(options, "g"): // Graviton
+		out = append(out, labelIn(corev1.LabelArchStable, v1.ArchitectureArm64))
+	case slices.Contains([]string{"c", "m", "r", "t"}, category):
+		out = append(out, labelIn(corev1.LabelArchStable, v1.ArchitectureAmd64))
+	}
+	return out
+}
+
+// ofSize gives the most cores that a size has in any family: four for each xlarge, but for
+// c1.xlarge, c4.8xlarge and d2.8xlarge.
+func (l ec2Labels) ofSize(size string) []corev1.NodeSelectorRequirement {
+	cores := map[string]int{"nano": 2, "micro": 2, "small": 2, "medium": 2, "large": 2, "xlarge": 8, "8xlarge": 36}[size]
+	if times, ok := strings.CutSuffix(size, "xlarge"); ok && cores == 0 {
+		n, _ := strconv.Atoi(times)
+		cores = 4 * n
+	}
+	if cores <= 0 {
+		return nil
+	}
+	return []corev1.NodeSelectorRequirement{{Key: l.key("cpu"), Operator: corev1.NodeSelectorOpLt, Values: []string{strconv.Itoa(cores + 1)}}}
+}
+
+func awsAllows(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequirement {
+	spec, _ := class.Object["spec"].(map[string]any)
+	var out []corev1.NodeSelectorRequirement
+	if family := awsFamily(spec); strings.HasPrefix(family, "Windows") {
+		out = append(out, labelIn(corev1.LabelOSStable, string(corev1.Windows)))
+	} else if slices.Contains(awsFamilies(), family) {
+		out = append(out, labelIn(corev1.LabelOSStable, string(corev1.Linux)))
+	}
+	// A bound holds only if every entry has a value.
+	bound := func(key string, entries []map[string]any, value func(map[string]any) string) {
+		values := make([]string, len(entries))
+		for i, entry := range entries {
+			values[i] = value(entry)
+		}
+		if len(values) > 0 && !slices.Contains(values, "") {
+			out = append(out, labelIn(key, values...))
+		}
+	}
+	subnets := awsSelected(spec, live, "subnetSelectorTerms", "subnets")
+	for _, label := range [][2]string{{corev1.LabelTopologyZone, "zone"}, {"topology.k8s.aws/zone-id", "zoneID"}} {
+		bound(label[0], subnets, func(subnet map[string]any) string { value, _ := subnet[label[1]].(string); return value })
+	}
+	bound(corev1.LabelArchStable, awsSelected(spec, live, "amiSelectorTerms", "amis"), awsImageArchitecture)
+	return out
+}
+
+// awsSelected returns the entries of a list in the live status that a spec's terms select, or nil if
+// they may select others.
+func awsSelected(spec map[string]any, live *unstructured.Unstructured, terms, resolved string) []map[string]any {
+	if live == nil {
+		return nil
+	}
+	entries := objects(status(live, resolved))
+	if liveSpec, _ := live.Object["spec"].(map[string]any); reflect.DeepEqual(spec[terms], liveSpec[terms]) && ClassObservation(live) != Pending {
+		return entries
+	}
+	var out []map[string]any
+	for _, term := range objects(spec[terms]) {
+		id, _ := term["id"].(string)
+		i := slices.IndexFunc(entries, func(entry map[string]any) bool { return id != "" && entry["id"] == id })
+		if i < 0 {
+			return nil
+		}
+		out = append(out, entries[i])
+	}
+	return out
+}
+
+func awsImageArchitecture(image map[string]any) string {
+	for _, r := range objects(image["requirements"]) {
+		if values, _ := r["values"].([]any); r["key"] == corev1.LabelArchStable && r["operator"] == "In" && len(values) == 1 {
+			value, _ := values[0].(string)
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,54 @@
+package provider
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// Catalog is what is known of a provider's instance types without asking its cloud. It can prove
+// that no instance fits a pod, and never that one does. Every field is optional.
+type Catalog struct {
+	// CPULabel holds an instance's cores, and MemoryLabel its MiB, before anything is reserved.
+	CPULabel, MemoryLabel string
+	// Reserves reports whether nodes of a class keep some of both from pods. class may be nil.
+	Reserves func(class *unstructured.Unstructured) bool
+	// Implies gives, by label key, what a value of that label proves about other labels.
+	Implies map[string]func(value string) []corev1.NodeSelectorRequirement
+	// Needs gives what must hold of an instance that has a resource.
+	Needs map[corev1.ResourceName][]corev1.NodeSelectorRequirement
+	// Allows gives what holds of every node that a class can launch. class has the spec in question.
+	// live is the cluster's class of that name, whose status may or may not describe that spec, or nil.
+	Allows func(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequirement
+}
+
+// Sets reports whether a label is one that the provider's instances may have though no pool names it.
+func (r *Rules) Sets(key string) bool {
+	domain := v1.GetLabelDomain(key)
+	return v1.WellKnownLabels.Has(key) || slices.ContainsFunc(r.LabelDomains, func(d string) bool {
+		return domain == d || strings.HasSuffix(domain, "."+d)
+	})
+}
+
+// SchedulingKey is [Rules.LabelKey] for a pod's or a volume's constraint. Where the provider's
+// aliases cannot be known, it takes a storage driver's zone label for the standard one.
+func (r *Rules) SchedulingKey(key string) string {
+	if r.guessZoneAliases && strings.HasPrefix(key, "topology.") && strings.HasSuffix(key, "/zone") {
+		return corev1.LabelTopologyZone
+	}
+	return r.LabelKey(key)
+}
+
+// sizedBy is the catalogue of a provider that keeps some of every node from pods.
+func sizedBy(cpuLabel, memoryLabel string) Catalog {
+	return Catalog{CPULabel: cpuLabel, MemoryLabel: memoryLabel, Reserves: alwaysReserves}
+}
+
+func alwaysReserves(*unstructured.Unstructured) bool { return true }
+
+func labelIn(key string, values ...string) corev1.NodeSelectorRequirement {
+	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
+}

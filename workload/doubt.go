@@ -1,0 +1,62 @@
+package workload
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// doubts is a set of reasons for which a pod that is not proved stranded may yet be.
+type doubts uint
+
+const (
+	constraintsNotRead doubts = 1 << iota
+	volumesNotRead
+	notModelled
+	nodesNotRead
+	foreignLabel
+	unseenInstance
+	uncertainPool
+	onlyExistingNodes
+	budgetNotCounted
+)
+
+func (d doubts) warnings(about Ref) []Warning {
+	var out []Warning
+	for _, w := range [...]struct {
+		doubts
+		code, message string
+	}{
+		{constraintsNotRead, "PodConstraintsNotRead", "pods were saved without their constraints, so where they could run was not checked: save the cluster again"},
+		{volumesNotRead, "VolumesNotRead", "the input lacks the PersistentVolumeClaims, PersistentVolumes or StorageClasses of their pods, so the zones of their volumes were not checked"},
+		{notModelled, "ConstraintNotChecked", "pod affinity, topology spread, resource claims or a constraint that could not be read may keep pods off new nodes, which was not checked"},
+		{nodesNotRead, "OtherNodesNotRead", "no pool can launch a node for their pods, and the input lacks Nodes, so whether another node could take them was not checked"},
+		{foreignLabel, "LabelNotFromPool", "pods need a label that their nodes have and no pool sets: Karpenter launches no node for them, and whether new nodes get that label was not checked"},
+		{unseenInstance, "InstanceTypeNotChecked", "pods will need an instance type that the cluster does not run today, and whether the cloud has one that fits was not checked"},
+		{uncertainPool, "PoolNotChecked", "pods can only go to a pool with values that are not known yet or cannot be read, so whether they fit it was not checked"},
+		{onlyExistingNodes, "OnlyExistingNodes", "no pool can launch a node for their pods; nodes that stay have room for each workload alone, and whether they keep it was not checked"},
+		{budgetNotCounted, "PodDisruptionBudgetNotCounted", "their PodDisruptionBudget has no status, so whether it ever allows an eviction was not checked"},
+	} {
+		if d&w.doubts != 0 {
+			out = append(out, Warning{w.code, about, w.message})
+		}
+	}
+	return out
+}
+
+// hasUnmodelled reports whether a pod's place depends on other pods or on devices. Keeping apart by
+// hostname does not count: a new node always allows that.
+func hasUnmodelled(pod *corev1.Pod) bool {
+	if a := pod.Spec.Affinity; a != nil {
+		if a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+			return true
+		}
+		if a.PodAntiAffinity != nil && slices.ContainsFunc(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+			func(t corev1.PodAffinityTerm) bool { return t.TopologyKey != corev1.LabelHostname }) {
+			return true
+		}
+	}
+	return len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey != corev1.LabelHostname
+	})
+}

@@ -1,0 +1,130 @@
+package workload
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// Input is a cluster, with what is to become of each node. Use keyed fields.
+type Input struct {
+	// Pools are all the pools, as they will be. One that a claim names and that is not here is gone.
+	Pools []Pool
+	// Nodes are all the nodes, those that are not Karpenter's too.
+	Nodes []Node
+	// PartialNodes says that the cluster may have further nodes, so that no pod is proved stranded.
+	PartialNodes bool
+
+	Pods PodsByNode
+	PDBs PDBs
+	// PartialPDBs says that the cluster may have further PodDisruptionBudgets.
+	PartialPDBs bool
+
+	PersistentVolumeClaims []*corev1.PersistentVolumeClaim
+	PersistentVolumes      []*corev1.PersistentVolume
+	StorageClasses         []*storagev1.StorageClass
+
+	Providers provider.Set
+	Now       time.Time
+}
+
+// Pool is a NodePool with its class.
+type Pool struct {
+	NodePool *v1.NodePool
+	// NodeClass is the class as it will be, and LiveNodeClass the cluster's of that name. Either may be nil.
+	NodeClass, LiveNodeClass *unstructured.Unstructured
+	// Unusable says why the pool launches nothing, in words that follow its name: "is not ready".
+	Unusable string
+	// Uncertain says that some of its values are not known yet, so that it may launch anything.
+	Uncertain bool
+	// AtOnce is the most nodes that its budgets ever let drift replace at a time.
+	AtOnce int
+	// Before is the pool as it is today, if a change edits it or its class.
+	Before *Pool
+}
+
+// Node is a Node, its NodeClaim, or both.
+type Node struct {
+	Node      *corev1.Node
+	NodeClaim *v1.NodeClaim
+	Fate      Fate
+}
+
+// Fate is what is to become of a node.
+type Fate int
+
+const (
+	// Stays means that it can take pods.
+	Stays Fate = iota
+	// Leaves means that it goes for a reason that is not in question. Its pods are asked about only if
+	// the edit of its pool strands them.
+	Leaves
+	// Replaced means that it drifts. Karpenter keeps to the budgets, and first looks for room for its pods.
+	Replaced
+	// Deleted means that it is drained without either, as when its pool is deleted.
+	Deleted
+)
+
+// Workload is what replacing some nodes does to one workload.
+type Workload struct {
+	Ref
+	// NodePools are the pools of the nodes that its affected pods are on.
+	NodePools []string `json:"nodePools"`
+	// Pods counts all its pods that have not finished, and Affected those on the nodes in question.
+	Pods     int `json:"pods"`
+	Affected int `json:"affected"`
+	// Risks has each kind at most once, the gravest first.
+	Risks []Risk `json:"risks"`
+	// Unchecked has the codes of the warnings about it. Unless it is empty, there may be further risks.
+	Unchecked []string `json:"unchecked,omitempty"`
+}
+
+// RiskKind is a kind of harm that the objects prove.
+type RiskKind string
+
+const (
+	// Stranded means that no pool can launch a node for a pod, and no node that stays could take it.
+	Stranded RiskKind = "Stranded"
+	// Lost means that nothing will re-create the pod.
+	Lost RiskKind = "Lost"
+	// Forced means that a claim's terminationGracePeriod will override a pod's protection.
+	Forced RiskKind = "Forced"
+	// Blocks means that a pod will hold its node for ever, by do-not-disrupt or a PodDisruptionBudget.
+	Blocks RiskKind = "Blocks"
+	// Outage means that all the pods can be down at once.
+	Outage RiskKind = "Outage"
+)
+
+// RiskKinds lists the kinds, the gravest first.
+func RiskKinds() []RiskKind { return []RiskKind{Stranded, Lost, Forced, Blocks, Outage} }
+
+// Risk is one harm to a workload.
+type Risk struct {
+	Kind    RiskKind `json:"kind"`
+	Message string   `json:"message"`
+	// Remedy is the smallest change that would remove it.
+	Remedy string `json:"remedy"`
+}
+
+// Warning is something about a workload that was not checked.
+type Warning struct {
+	// Code is stable, unlike the wording.
+	Code     string
+	Workload Ref
+	Message  string
+}
+
+// Misfit is a pod that a pool cannot launch a node for.
+type Misfit struct {
+	Workload Ref
+	// Pod is "namespace/name".
+	Pod      string
+	NodePool string
+	// Message names the one constraint that fails, and Remedy the smallest change that would meet it.
+	Message, Remedy string
+}

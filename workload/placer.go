@@ -1,0 +1,172 @@
+package workload
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// placer finds out where pods could run, and remembers. It is not safe for concurrent use.
+type placer struct {
+	*Input
+	// simulated asks what Karpenter concludes before it replaces one node, rather than what is so in the end.
+	simulated bool
+
+	providers []*provider.Rules // those of the pools
+	offers    []*offer          // by name
+	byPool    map[string]*offer
+	byNode    map[string]*node
+	staying   []*node
+
+	storage       func() storage
+	instanceTypes func() map[string]*instanceType
+	demands       map[string]*demand
+	key           []byte
+}
+
+func newPlacer(in Input, simulated bool) *placer {
+	in.Providers = in.Providers.WithBuiltin()
+	p := &placer{
+		Input: &in, simulated: simulated,
+		byPool: map[string]*offer{}, byNode: make(map[string]*node, len(in.Nodes)), demands: map[string]*demand{},
+	}
+	all, ofPool := make([]*node, len(in.Nodes)), map[string][]*node{}
+	for i := range in.Nodes {
+		n := new(newNode(in.Nodes[i]))
+		// A name that two instances have had belongs to the one that has the Node.
+		if all[i] = n; n.name != "" && (p.byNode[n.name] == nil || n.object != nil) {
+			p.byNode[n.name] = n
+		}
+		if n.fate == Stays {
+			p.staying = append(p.staying, n)
+		}
+		if n.claim != nil {
+			ofPool[n.pool] = append(ofPool[n.pool], n)
+		}
+	}
+	p.storage = sync.OnceValue(func() storage { return newStorage(&in) })
+	p.instanceTypes = sync.OnceValue(func() map[string]*instanceType { return instanceTypesOf(all) })
+
+	pools := slices.SortedFunc(slices.Values(in.Pools), func(a, b Pool) int { return cmp.Compare(a.NodePool.Name, b.NodePool.Name) })
+	for _, pool := range pools {
+		class := kube.ClassOf(pool.NodePool)
+		if kind := class.GroupKind(); !slices.ContainsFunc(p.providers, func(r *provider.Rules) bool { return r.NodeClass == kind }) {
+			p.providers = append(p.providers, in.Providers.For(kind))
+		}
+	}
+	for _, pool := range pools {
+		o := p.newOffer(pool, ofPool[pool.NodePool.Name])
+		if pool.Before != nil {
+			o.before = p.newOffer(*pool.Before, o.nodes)
+		}
+		p.applyLimits(o)
+		p.offers, p.byPool[o.name] = append(p.offers, o), o
+	}
+	return p
+}
+
+func (p *placer) applyLimits(o *offer) {
+	spec := &o.NodePool.Spec
+	var staying []*node
+	for _, n := range o.nodes {
+		if n.fate == Stays {
+			staying = append(staying, n)
+		}
+	}
+	if spec.Replicas != nil {
+		// It launches nodes to make up its number, and none for a pod.
+		if o.Unusable == "" && (p.simulated || *spec.Replicas <= int64(len(staying))) {
+			o.Unusable = "is static, and launches no node for a pod"
+		}
+		return
+	}
+	if len(spec.Limits) == 0 {
+		return
+	}
+	o.remaining = corev1.ResourceList{}
+	for name, limit := range maps.All(spec.Limits) {
+		left, largest := limit.DeepCopy(), resource.Quantity{}
+		for _, n := range staying {
+			amount := n.claim.Status.Capacity[name]
+			if name == resources.Node {
+				amount = *resource.NewQuantity(1, resource.DecimalSI)
+			}
+			if left.Sub(amount); amount.Cmp(largest) > 0 {
+				largest = amount
+			}
+		}
+		// The node being replaced does not count, so a full pool can roll. One over its limit cannot.
+		if p.simulated && left.Sign() >= 0 {
+			left.Add(largest)
+		}
+		o.remaining[name] = left
+	}
+}
+
+// launch is what the pools can do for a demand.
+type launch struct {
+	possible bool
+	// doubts are those of the surest pool, and closest is the nearest miss.
+	doubts  doubts
+	closest *miss
+}
+
+// launchFor starts with the pod's own pool, which usually ends the search.
+func (p *placer) launchFor(d *demand, own *offer) *launch {
+	if d.launch != nil {
+		return d.launch
+	}
+	l := &launch{}
+	d.launch = l
+	if own != nil {
+		if m, doubts := p.fit(own, d); m == nil && doubts == 0 {
+			l.possible = true
+			return l
+		}
+	}
+	for _, o := range p.offers {
+		m, doubts := p.fit(o, d)
+		switch {
+		case m != nil && (l.closest == nil || m.closerThan(l.closest)):
+			l.closest = m
+		case m == nil && (!l.possible || doubts < l.doubts):
+			if l.possible, l.doubts = true, doubts; doubts == 0 {
+				return l
+			}
+		}
+	}
+	return l
+}
+
+// whyNot words why no pool can launch a node for a pod of this node, by the pool that is the least
+// trouble to mend: its own, or else the nearest miss.
+func (p *placer) whyNot(d *demand, n *node) (message, remedy string) {
+	own, closest := p.byPool[n.pool], d.launch.closest
+	if own != nil {
+		m, _ := p.fit(own, d)
+		return m.explain(p.fitBefore(own, d))
+	}
+	message, remedy = "its pool "+n.pool+" will be gone", "keep "+n.pool+", or add a pool that fits"
+	if closest != nil {
+		why, _ := closest.explain(false)
+		message += ", and the nearest pool does not fit: " + why
+	}
+	return message, remedy
+}
+
+// fitBefore reports whether a pool that a change edits can launch a node for a demand today.
+func (p *placer) fitBefore(o *offer, d *demand) bool {
+	if o.before == nil {
+		return false
+	}
+	m, _ := p.fit(o.before, d)
+	return m == nil
+}

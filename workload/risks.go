@@ -1,0 +1,188 @@
+package workload
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+)
+
+// stranded also reports whether such a pod holds its node, and otherwise what was left in doubt.
+func (a assessor) stranded(pods []placed) (risk *Risk, holds bool, unsure doubts) {
+	homeless := map[*demand][]placed{}
+	var order []*demand
+	for _, at := range pods {
+		d := a.demandOf(at.pod)
+		if d == nil {
+			unsure |= constraintsNotRead
+			continue
+		}
+		if unsure |= d.doubts; hasUnmodelled(at.pod) {
+			unsure |= notModelled
+		}
+		if l := a.launchFor(d, a.byPool[at.node.pool]); l.possible {
+			unsure |= l.doubts
+			continue
+		}
+		if homeless[d] == nil {
+			order = append(order, d)
+		}
+		homeless[d] = append(homeless[d], at)
+	}
+	for _, d := range order {
+		if a.PartialNodes {
+			return nil, false, unsure | nodesNotRead
+		}
+		enough := func(r *room) bool { return r.pods >= int64(len(homeless[d])) }
+		room := a.roomFor(d, enough)
+		if enough(room) {
+			unsure |= onlyExistingNodes
+			continue
+		}
+		at := homeless[d][0]
+		risk = &Risk{Kind: Stranded}
+		risk.Message, risk.Remedy = a.whyNot(d, at.node)
+		if room.pods > 0 {
+			risk.Message += fmt.Sprintf(". The nodes that stay have room for only %d of %d pods", room.pods, len(homeless[d]))
+		}
+		if holds = a.holdsNode(at); holds {
+			risk.Message += ". It holds its node until expiry or an interruption, and is then Pending"
+		} else {
+			risk.Message += ". It will be Pending once its node is drained"
+		}
+		return risk, holds, 0
+	}
+	return nil, false, unsure
+}
+
+// holdsNode reports whether Karpenter sees that a stranded pod has nowhere to go.
+func (a assessor) holdsNode(at placed) bool {
+	k := a.karpenter()
+	d := k.demandOf(at.pod)
+	return a.simulates(at.node) && k.isSimulated(at.pod, d) && !k.launchFor(d, nil).possible
+}
+
+// lost is not said of a pod with an owner that is no controller: that may be an operator which re-creates it.
+func lost(pods []placed) *Risk {
+	if len(pods) == 0 || len(pods[0].pod.OwnerReferences) > 0 {
+		return nil
+	}
+	return &Risk{Lost, "it has no controller, so nothing will re-create it", "run it from a Deployment, StatefulSet or Job, or let it finish first"}
+}
+
+// protection is what do-not-disrupt and PodDisruptionBudgets do for the affected pods of a workload.
+type protection struct {
+	blocks, forced *Risk
+	// keepsOneUp says that they cannot all be down at once.
+	keepsOneUp bool
+	doubts     doubts
+}
+
+func (a assessor) protectionOf(pods []placed) protection {
+	var out protection
+	covered := map[*PDB]int{}
+	for _, at := range pods {
+		grace := at.node.claim.Spec.TerminationGracePeriod
+		var pdbs []*PDB
+		if !toleratesDisruption(at.pod) {
+			pdbs = a.PDBs.Of(at.pod)
+		}
+		annotated, until := DoNotDisrupt(at.pod, a.Now)
+		// Only the choice of a node heeds the annotation of a pod that a drain ignores.
+		annotated = annotated && (at.node.fate != Deleted || !toleratesDisruption(at.pod))
+		forEver := annotated && (until.IsZero() || grace != nil && until.After(a.Now.Add(grace.Duration)))
+		refuse := refusing(pdbs, at.pod)
+		permanent := len(refuse) > 1 || len(refuse) == 1 && refuse[0].Status != nil && refuse[0].Status.Permanent
+		switch {
+		case !forEver && !permanent:
+			if len(refuse) == 1 && refuse[0].Status == nil {
+				out.doubts |= budgetNotCounted
+			}
+			if len(pdbs) == 1 && !pdbs[0].exempts(at.pod) {
+				covered[pdbs[0]]++
+			}
+		case grace == nil && out.blocks == nil:
+			what, remedy := describeProtection(forEver, refuse)
+			out.blocks, out.keepsOneUp = &Risk{Blocks, what + ", so its node is never replaced while it runs", remedy}, true
+		case grace != nil && out.forced == nil:
+			what, remedy := describeProtection(forEver, refuse)
+			if forEver {
+				remedy = "let it finish before its node is drained"
+			}
+			out.forced = &Risk{Forced, fmt.Sprintf("%s, but its node has a terminationGracePeriod, and will delete it within %s of the start of the drain",
+				what, shortDuration(grace.Duration)), remedy}
+		}
+	}
+	for pdb, n := range covered {
+		allowed := pdb.Allowed
+		if s := pdb.Status; s != nil {
+			allowed = max(allowed, s.Expected-s.Required)
+		}
+		out.keepsOneUp = out.keepsOneUp || allowed < n
+	}
+	return out
+}
+
+func describeProtection(annotated bool, pdbs []*PDB) (what, remedy string) {
+	switch {
+	case annotated:
+		return "it is annotated karpenter.sh/do-not-disrupt", "remove the annotation, or let the pod finish"
+	case len(pdbs) > 1:
+		names := make([]string, len(pdbs))
+		for i, pdb := range pdbs {
+			names[i] = pdb.Name
+		}
+		return fmt.Sprintf("it is under more than one PodDisruptionBudget (%s), which refuses every eviction", kube.SomeOf(names)),
+			"change their selectors so that each pod has one"
+	}
+	pdb := pdbs[0]
+	if s := pdb.Status; s.Expected > 0 && s.Required >= s.Expected {
+		remedy = "set maxUnavailable: 1 in " + pdb.Name
+		if pdb.object.Spec.MinAvailable != nil && !pdb.forbidsByItsSpec() {
+			remedy = "add replicas, or replace minAvailable with maxUnavailable: 1 in " + pdb.Name
+		}
+		return fmt.Sprintf("PodDisruptionBudget %s requires %d of %s", pdb.Name, s.Required, kube.Plural(s.Expected, "pod")), remedy
+	}
+	return fmt.Sprintf("PodDisruptionBudget %s cannot count its pods and allows no eviction", pdb.Name),
+		"give " + pdb.Name + " a whole number as minAvailable, which needs no controller with a scale"
+}
+
+// shortDuration writes 48h rather than 48h0m0s.
+func shortDuration(d time.Duration) string {
+	switch {
+	case d >= time.Hour && d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d >= time.Minute && d%time.Minute == 0:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return d.String()
+}
+
+// outage expects pods that their own protection lets go together.
+func (a assessor) outage(g *group, pods []placed) *Risk {
+	if len(pods) == 0 || len(pods) < g.running {
+		return nil
+	}
+	nodes, ofPool := map[*node]bool{}, map[string]int{}
+	for _, at := range pods {
+		if nodes[at.node] {
+			continue
+		}
+		if nodes[at.node] = true; at.node.fate != Deleted {
+			ofPool[at.node.pool]++
+			if pool := a.byPool[at.node.pool]; pool == nil || ofPool[at.node.pool] > pool.AtOnce {
+				return nil
+			}
+		}
+	}
+	const protect = "add a PodDisruptionBudget that keeps one of them up"
+	switch {
+	case len(pods) == 1:
+		return &Risk{Outage, "its only running pod will be down until another is ready", "run a second replica, under a PodDisruptionBudget"}
+	case len(nodes) == 1:
+		return &Risk{Outage, fmt.Sprintf("all its %d pods are on one node, and can go together", len(pods)), protect}
+	case len(ofPool) == 0:
+		return &Risk{Outage, fmt.Sprintf("all its %d pods are on nodes that are deleted together, which no budget of a pool slows", len(pods)), protect}
+	}
+	return &Risk{Outage, fmt.Sprintf("all its %d pods are on %d nodes that the budgets let go at once", len(pods), len(nodes)), protect}
+}
