@@ -46,6 +46,7 @@ func (in Input) poolRows() Input {
 			pool := &report.NodePools[i]
 			pool.Blockers, pool.UnreadyReplacements, pool.Budget.InUseBy = nil, nil, nil
 		}
+		report.Workloads = nil
 		out.Report = &report
 	}
 	if in.Plan != nil {
@@ -54,6 +55,12 @@ func (in Input) poolRows() Input {
 		for i := range plan.NodePools {
 			pool := &plan.NodePools[i]
 			pool.Blockers, pool.Changes, pool.Harmless, pool.Budget.InUseBy = nil, nil, nil, nil
+		}
+		plan.Workloads = plan.Workloads[:0:0]
+		for _, w := range in.Plan.Workloads {
+			if len(w.Risks) > 0 {
+				plan.Workloads = append(plan.Workloads, w)
+			}
 		}
 		out.Plan = &plan
 	}

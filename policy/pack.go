@@ -17,7 +17,7 @@ import (
 //
 //go:embed rego/main/main.rego
 //go:embed rego/driftgate/params/params.rego rego/driftgate/shape/shape.rego rego/driftgate/scope/scope.rego
-//go:embed rego/driftgate/rules/denials.rego rego/driftgate/rules/warnings.rego
+//go:embed rego/driftgate/rules/denials.rego rego/driftgate/rules/warnings.rego rego/driftgate/rules/workloads.rego
 var pack embed.FS
 
 const (

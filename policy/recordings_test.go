@@ -130,7 +130,7 @@ func TestRisksAreWarnedOfOnce(t *testing.T) {
 	g.Expect(unstructured.SetNestedField(risky.Object, "1h", "spec", "template", "spec", "terminationGracePeriod")).To(Succeed())
 	in := gateInput(t, c, risky)
 	g.Expect(in.Plan.Warnings).To(ContainElements(ContainSubstring("unlimited"), ContainSubstring("terminationGracePeriod")))
-	g.Expect(brief(decide(t, in, policy.Options{}).Warnings)).To(Equal([]string{"web grace-period", "web unlimited-budget"}))
+	g.Expect(brief(decide(t, in, policy.Options{}).Warnings)).To(Equal([]string{"web grace-period", "web unlimited-budget", "web workload"}))
 }
 
 // "wait" goes by rollup's tolerance and "gate" by Rego's. They must agree.

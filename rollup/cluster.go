@@ -16,6 +16,7 @@ import (
 	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/snapshot"
+	"github.com/nodedrift/nodedrift/workload"
 )
 
 // Cluster is an [Input], indexed once for any number of questions. It is safe for concurrent use,
@@ -46,6 +47,7 @@ type index struct {
 	// These are built on first use, since a cluster without drift needs none of them.
 	pods       func() podIndex
 	pdbs       func() pdbIndex
+	simulation func() *workload.Simulation
 	unlaunched func() []string
 }
 
@@ -74,6 +76,7 @@ func newIndex(in Input) (*index, error) {
 		events:     newEventIndex(in.Events, in.EventsV1),
 		snapshots:  snapshot.NewIndex(in.ConfigMaps),
 	}
+	x.simulation = sync.OnceValue(x.newSimulation)
 	for _, class := range in.NodeClasses {
 		x.classes[kube.ReferenceTo(class)] = class
 	}

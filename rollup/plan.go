@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/workload"
 )
 
 // Proposal is a change to be planned. Each manifest replaces the spec of the object of its name.
@@ -38,6 +39,8 @@ type Plan struct {
 	NodePools []PlannedPool `json:"nodePools"`
 	// NodeClaims has only the claims that are known to be affected.
 	NodeClaims []PlannedClaim `json:"nodeClaims"`
+	// Workloads are those with a pod on a node that will or may drift, or will be deleted.
+	Workloads []workload.Workload `json:"workloads"`
 }
 
 // Disrupts reports whether any node will or may be replaced or deleted.

@@ -87,7 +87,7 @@ func (c *evaluation) predict(p *poolPlan, proposed poolManifest, class Manifest)
 func (c *evaluation) describePlannedRollout(p *poolPlan) {
 	row := &p.row
 	if p.class == nil {
-		c.warn("NodeClassMissing", "NodePool/"+row.Name, "its "+kube.ClassName(kube.ClassOf(p.pool))+" is neither in the input nor in the manifests")
+		c.warnOfMissingClass(p)
 	}
 	if addsGracePeriod(row.Changes) {
 		c.warn("GracePeriodAdded", "NodePool/"+row.Name, gracePeriodWarning)

@@ -24,6 +24,8 @@ type Report struct {
 	WarningDetails []Warning   `json:"warningDetails"`
 	NodePools      []NodePool  `json:"nodePools"`
 	NodeClaims     []NodeClaim `json:"nodeClaims"`
+	// Workloads are those with a pod on a node that has drifted, by namespace and name.
+	Workloads []workload.Workload `json:"workloads"`
 	// Problems are sorted by pool, kind and object.
 	Problems []Problem `json:"problems"`
 }

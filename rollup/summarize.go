@@ -48,6 +48,7 @@ func (cluster *Cluster) Report(pools ...string) (*Report, error) {
 			report.NodePools = append(report.NodePools, row)
 		}
 	}
+	report.Workloads = c.driftedWorkloads(report.NodeClaims)
 	report.Warnings, report.WarningDetails = c.sortedWarnings()
 	return report, nil
 }
@@ -98,7 +99,7 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 			}),
 		}
 		if rows[i].State == drift.Drifted {
-			rows[i].Replacing, rows[i].Blockers = m.leaving, r.blockers(m)
+			rows[i].Replacing, rows[i].Blockers = m.leaving, r.withUnschedulable(m, r.blockers(m))
 			holds.add(m.claim.Name, rows[i].Blockers)
 		}
 		row.count(&rows[i], m.claim)

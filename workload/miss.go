@@ -63,7 +63,7 @@ func (m *miss) explain(isNew bool) (message, remedy string) {
 		return fmt.Sprintf("it needs a node of %s with %s and %s, and there is no such instance", pool, describe(m.need), describe(m.have)),
 			fmt.Sprintf("%s instance types with %s in %s", allow, describe(m.need), pool)
 	case tooSmall:
-		return fmt.Sprintf("it requests %s of %s, which no node of %s %s to give (%s)", m.amount.String(), m.resource, pool, has, describe(m.have)),
+		return fmt.Sprintf("it requests %s=%s, which no node of %s can give: it %s %s", m.resource, m.amount.String(), pool, has, describe(m.have)),
 			fmt.Sprintf("%s instance types in %s that can hold it, or lower its request", allow, pool)
 	case overLimit:
 		limit := m.offer.NodePool.Spec.Limits[m.resource]

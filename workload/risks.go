@@ -45,10 +45,8 @@ func (a assessor) stranded(pods []placed) (risk *Risk, holds bool, unsure doubts
 		if room.pods > 0 {
 			risk.Message += fmt.Sprintf(". The nodes that stay have room for only %d of %d pods", room.pods, len(homeless[d]))
 		}
-		if holds = a.holdsNode(at); holds {
-			risk.Message += ". It holds its node until expiry or an interruption, and is then Pending"
-		} else {
-			risk.Message += ". It will be Pending once its node is drained"
+		if holds = a.holdsNode(at); !holds {
+			risk.Message += ". That will not keep Karpenter from draining its node, so it will be Pending"
 		}
 		return risk, holds, 0
 	}
@@ -67,7 +65,7 @@ func lost(pods []placed) *Risk {
 	if len(pods) == 0 || len(pods[0].pod.OwnerReferences) > 0 {
 		return nil
 	}
-	return &Risk{Lost, "it has no controller, so nothing will re-create it", "run it from a Deployment, StatefulSet or Job, or let it finish first"}
+	return &Risk{Lost, "it has no controller to re-create it", "run it from a Deployment, StatefulSet or Job, or let it finish first"}
 }
 
 // protection is what do-not-disrupt and PodDisruptionBudgets do for the affected pods of a workload.
@@ -103,13 +101,13 @@ func (a assessor) protectionOf(pods []placed) protection {
 			}
 		case grace == nil && out.blocks == nil:
 			what, remedy := describeProtection(forEver, refuse)
-			out.blocks, out.keepsOneUp = &Risk{Blocks, what + ", so its node is never replaced while it runs", remedy}, true
+			out.blocks, out.keepsOneUp = &Risk{Blocks, what, remedy}, true
 		case grace != nil && out.forced == nil:
 			what, remedy := describeProtection(forEver, refuse)
 			if forEver {
 				remedy = "let it finish before its node is drained"
 			}
-			out.forced = &Risk{Forced, fmt.Sprintf("%s, but its node has a terminationGracePeriod, and will delete it within %s of the start of the drain",
+			out.forced = &Risk{Forced, fmt.Sprintf("%s, but its node's terminationGracePeriod ends a drain after %s",
 				what, shortDuration(grace.Duration)), remedy}
 		}
 	}

@@ -8,6 +8,8 @@ nodedrift:
   maxReplacedPercent: 25
   maxReplacedNodes: 50
   maxDriftAge: 72h
+  # No change may leave a workload with nowhere to run, override its protection or lose its pod.
+  denyRisks: [Stranded, Forced, Lost]
   # For your own rules. This one is read by policy/weekend.rego.
   custom:
     frozenDays: [Friday, Saturday, Sunday]

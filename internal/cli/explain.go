@@ -40,12 +40,23 @@ func (a *app) explainCommand() *cobra.Command {
 		ValidArgsFunction: a.completePools,
 		PreRunE:           a.accepts(viewFormats()...),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := a.report(cmd.Context(), rollup.Options{DrainStuckAfter: flags.drainStuck})
+			state, err := a.read(cmd.Context())
+			if err != nil {
+				return err
+			}
+			cluster, err := a.cluster(state, rollup.Options{DrainStuckAfter: flags.drainStuck})
+			if err != nil {
+				return err
+			}
+			report, err := cluster.Report()
 			if err != nil {
 				return err
 			}
 			view, err := narrow(report, args[0])
 			if err != nil {
+				return err
+			}
+			if err := narrowWorkloads(cluster, report); err != nil {
 				return err
 			}
 			return show(a, report, report.Warnings, func() *render.Document { return view(report, a.renderOptions()) })

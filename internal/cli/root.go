@@ -87,9 +87,10 @@ what a manifest change would replace, and why a node is going away.
 
 It reads the kubeconfig's cluster, or saved objects with --from.
 Exit codes: 0 done or allowed, 1 denied or timed out, 2 error.`,
-		Version:       buildVersion(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Version:          buildVersion(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: a.warnOfNamespace,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
@@ -106,7 +107,7 @@ Exit codes: 0 done or allowed, 1 denied or timed out, 2 error.`,
 	flags.BoolVar(&a.showSensitive, "show-sensitive", false, "show the text of userData and its kin")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(viewFormats(), cobra.ShellCompDirectiveNoFileComp))
 
-	root.AddCommand(a.statusCommand(), a.explainCommand(), a.gateCommand(), a.waitCommand(), a.planCommand(),
+	root.AddCommand(a.statusCommand(), a.explainCommand(), a.gateCommand(), a.waitCommand(), a.planCommand(), a.workloadsCommand(),
 		a.whyCommand(), a.classifyCommand(), a.snapshotCommand(), a.dumpCommand(), stoppable(controller.Command(a.restConfig)))
 	return root
 }

@@ -38,6 +38,7 @@ func ExplainPool(report *rollup.Report, o Options) *Document {
 		d.paragraph(span{"Rollout", strong})
 		d.list(notes)
 	}
+	d.workloads(report.Workloads, o, true)
 	return d
 }
 
@@ -69,6 +70,7 @@ func ExplainClaim(report *rollup.Report, o Options) *Document {
 		d.paragraph(span{"Rollout", strong})
 		d.list(notes)
 	}
+	d.workloads(report.Workloads, o, true)
 	return d
 }
 

@@ -11,10 +11,13 @@ import (
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
-// Plan shows what a change would do to each pool, the largest effect first.
+// Plan shows what a change would do to workloads, and then to each pool, the largest effect first.
 func Plan(plan *rollup.Plan, o Options) *Document {
 	type pool = rollup.PlannedPool
 	d := &Document{conclusion: planConclusion(plan)}
+	d.workloads(plan.Workloads, o, true)
+	hazards := plan.Hazards()
+	d.hazards(hazards)
 	pools := slices.DeleteFunc(slices.Clone(plan.NodePools), func(p pool) bool { return p.Action == rollup.ActionNone && !o.Wide })
 	hurt := func(p pool) int { return p.Counts.WillDrift + p.Counts.MayDrift + p.Counts.WillBeDeleted }
 	slices.SortStableFunc(pools, func(a, b pool) int { return cmp.Or(hurt(b)-hurt(a), b.Counts.WillRecover-a.Counts.WillRecover) })
@@ -46,6 +49,10 @@ func Plan(plan *rollup.Plan, o Options) *Document {
 		}
 		claims[c.NodePool][c.Effect] = append(claims[c.NodePool][c.Effect], c.Name)
 	}
+	harmless := ", harmless"
+	if len(hazards) > 0 {
+		harmless = ", drifts no node"
+	}
 	for i := range pools {
 		p := &pools[i]
 		if len(p.Changes)+len(p.Harmless)+len(claims[p.Name]) == 0 {
@@ -55,7 +62,7 @@ func Plan(plan *rollup.Plan, o Options) *Document {
 		lines := changeLines(p.Changes, false)
 		for _, line := range changeLines(p.Harmless, false) {
 			if line.tone == faint {
-				line.text += ", harmless"
+				line.text += harmless
 			}
 			lines = append(lines, line.in(faint))
 		}
@@ -72,6 +79,17 @@ func Plan(plan *rollup.Plan, o Options) *Document {
 		d.list(items)
 	}
 	return d
+}
+
+func (d *Document) hazards(hazards []rollup.Warning) {
+	items := make([]item, len(hazards))
+	for i, w := range hazards {
+		items[i] = bullet(1, text("%s.", w.Message))
+	}
+	if len(items) > 0 {
+		d.heading(span{"Not harmless", strong})
+		d.list(items)
+	}
 }
 
 // WithWarnings puts warnings at the top of a document that will be read without its standard error.
@@ -93,6 +111,17 @@ func action(p *rollup.PlannedPool) span {
 }
 
 func planConclusion(plan *rollup.Plan) span {
+	s := nodesConclusion(plan)
+	if risks := riskCounts(plan.Workloads); risks.text != "" {
+		return text("%s Workloads: %s.", s.text, risks.text).in(risks.tone)
+	}
+	if len(plan.Hazards()) > 0 && !plan.Disrupts() {
+		return text("%s It is not harmless.", s.text).in(busy)
+	}
+	return s
+}
+
+func nodesConclusion(plan *rollup.Plan) span {
 	var sum rollup.Impact[int]
 	edited := 0
 	for _, p := range plan.NodePools {

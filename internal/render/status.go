@@ -28,6 +28,7 @@ func Status(report *rollup.Report, o Options) *Document {
 		}
 	}
 	d.list(notes)
+	d.workloads(report.Workloads, o, false)
 	return d
 }
 

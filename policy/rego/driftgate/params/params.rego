@@ -10,6 +10,7 @@ _known := {
 	"maxReplacedNodes": {"default": null, "want": "a count such as 20, or null"},
 	"maxReplacedPercent": {"default": null, "want": "a number from 0 to 100, or null"},
 	"maxDriftAge": {"default": "24h", "want": `hours, minutes and seconds such as "36h" or "1h30m", or null`},
+	"denyRisks": {"default": [], "want": "a list of Stranded, Blocks, Forced, Lost or Outage"},
 	"overrideLabel": {"default": "nodedrift-override", "want": "the name of a label"},
 	"custom": {"default": {}, "want": "anything"},
 }
@@ -66,6 +67,7 @@ _stray_keys contains key if {
 		"maxReplacedNodes": [1 | _ = data.maxReplacedNodes],
 		"maxReplacedPercent": [1 | _ = data.maxReplacedPercent],
 		"maxDriftAge": [1 | _ = data.maxDriftAge],
+		"denyRisks": [1 | _ = data.denyRisks],
 		"overrideLabel": [1 | _ = data.overrideLabel],
 		"custom": [1 | _ = data.custom],
 	}
@@ -80,6 +82,7 @@ _stray_keys contains key if {
 		{k | some k; _ = data[k].maxReplacedNodes},
 		{k | some k; _ = data[k].maxReplacedPercent},
 		{k | some k; _ = data[k].maxDriftAge},
+		{k | some k; _ = data[k].denyRisks},
 		{k | some k; _ = data[k].overrideLabel},
 		{k | some k; _ = data[k].custom},
 		{k | some k; _ = data[k].nodedrift},
@@ -94,6 +97,13 @@ _valid("origins", value) if {
 	value != []
 	every origin in value {
 		origin in {"NodePool", "NodeClass", "Cloud", "Unknown"}
+	}
+}
+
+_valid("denyRisks", value) if {
+	is_array(value)
+	every kind in value {
+		kind in {"Stranded", "Blocks", "Forced", "Lost", "Outage"}
 	}
 }
 

@@ -52,6 +52,24 @@ problems contains "two pools of its plan have the same name" if {
 	_repeats_a_name(input.plan.nodePools)
 }
 
+problems contains "plan.workloads is not a list of workloads with their risks" if {
+	_has_plan
+	not _lists_risks(object.get(input.plan, "workloads", []))
+}
+
+_lists_risks(workloads) if {
+	is_array(workloads)
+	every workload in workloads {
+		is_array(workload.risks)
+		every risk in workload.risks {
+			_is_name(risk.kind)
+		}
+	}
+}
+
+# What Go writes for a Plan that an importer made without any.
+_lists_risks(null) := true
+
 _is_report if {
 	input.apiVersion == _api_version
 	input.kind == "Report"

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/render"
+	"github.com/nodedrift/nodedrift/rollup"
+	"github.com/nodedrift/nodedrift/workload"
+)
+
+func (a *app) workloadsCommand() *cobra.Command {
+	var scope rollup.WorkloadScope
+	cmd := &cobra.Command{
+		Use:   "workloads [POOL...]",
+		Short: "Say which workloads would block a rollout, be forced out or go down",
+		Long: `Say what would happen to each workload if all the nodes of these pools, or of all pools, were
+replaced today. Run it before an urgent image update.`,
+		Example:           "  nodedrift workloads\n  nodedrift workloads general -n shop",
+		ValidArgsFunction: a.completePools,
+		PreRunE:           a.accepts(viewFormats()...),
+		RunE: func(cmd *cobra.Command, pools []string) error {
+			state, err := a.read(cmd.Context())
+			if err != nil {
+				return err
+			}
+			cluster, err := a.cluster(state, rollup.Options{})
+			if err != nil {
+				return err
+			}
+			scope.NodePools = pools
+			result, err := cluster.Workloads(scope)
+			if err != nil {
+				return err
+			}
+			return show(a, result, result.Warnings, func() *render.Document { return render.Workloads(result, a.renderOptions()) })
+		},
+	}
+	cmd.Flags().StringVarP(&scope.Namespace, "namespace", "n", "", "list only the workloads of this `namespace` (default: all)")
+	return cmd
+}
+
+// narrowWorkloads fits the workloads of a report to the claims that are left in it.
+func narrowWorkloads(cluster *rollup.Cluster, report *rollup.Report) error {
+	var scope rollup.WorkloadScope
+	for i := range report.NodeClaims {
+		if claim := &report.NodeClaims[i]; claim.State == drift.Drifted {
+			scope.NodeClaims = append(scope.NodeClaims, claim.Name)
+		}
+	}
+	report.Workloads = []workload.Workload{}
+	if len(scope.NodeClaims) == 0 {
+		return nil
+	}
+	result, err := cluster.Workloads(scope)
+	if err == nil {
+		report.Workloads = result.Workloads
+	}
+	return err
+}
+
+// warnOfNamespace keeps kubectl's -n, which every command accepts, from passing for a filter.
+func (a *app) warnOfNamespace(cmd *cobra.Command, _ []string) {
+	if *a.kube.Namespace != "" && cmd.Name() != "history" && cmd.Name() != "controller" {
+		a.warn("-n was ignored: " + cmd.Name() + " does not go by namespace. 'nodedrift workloads' and 'nodedrift history' do")
+	}
+}

@@ -1,0 +1,158 @@
+package rollup
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/workload"
+)
+
+// The codes of the warnings that a change is not harmless, whether or not a node drifts.
+const (
+	codeConsolidationEnabled = "ConsolidationEnabled"
+	codeLimitBelowUse        = "LimitBelowUse"
+	codeNodeClassNotFound    = "NodeClassNotFound"
+	codeCannotLaunch         = "CannotLaunch"
+)
+
+// Hazards returns the warnings that say that the change is not harmless, even if it drifts no node.
+func (p *Plan) Hazards() []Warning {
+	codes := []string{codeConsolidationEnabled, codeLimitBelowUse, codeNodeClassNotFound, codeCannotLaunch}
+	return slices.DeleteFunc(slices.Clone(p.WarningDetails), func(w Warning) bool { return !slices.Contains(codes, w.Code) })
+}
+
+// plannedWorkloads covers the workloads on the nodes that a plan replaces or deletes, and warns of its hazards.
+func (c *evaluation) plannedWorkloads(plans []*poolPlan) []workload.Workload {
+	pools, effects, changed := c.poolsToday(), map[string]drift.Effect{}, false
+	for _, p := range plans {
+		for i, claim := range p.claims {
+			if effect := p.outcomes[i].Effect; effect != "" {
+				effects[claim.Name] = effect
+			}
+		}
+		switch name := p.row.Name; p.row.Action {
+		case ActionNone:
+			continue
+		case ActionDelete:
+			delete(pools, name)
+		default:
+			pools[name] = c.plannedPool(p, pools[name])
+			c.warnOfConsolidation(p)
+			c.warnOfLimits(p)
+		}
+		changed = true
+	}
+	if !changed && len(effects) == 0 || len(c.Pods) == 0 {
+		return []workload.Workload{}
+	}
+	found := c.assess(c.workloadInput(pools, effects), "")
+	for _, m := range found.Misfits {
+		c.warn(codeCannotLaunch, workloadName(m.Workload),
+			fmt.Sprintf("NodePool %s runs it today and will launch no further node for it: %s. To fix it, %s", m.NodePool, m.Message, m.Remedy))
+	}
+	return found.Workloads
+}
+
+func (c *evaluation) plannedPool(p *poolPlan, today workload.Pool) workload.Pool {
+	ref := kube.ClassOf(p.pool)
+	pool := workload.Pool{NodePool: p.pool, NodeClass: p.class, LiveNodeClass: c.classes[ref]}
+	if p.live != nil {
+		pool.Before = &today
+	}
+	editsClass := slices.ContainsFunc(slices.Concat(p.row.Changes, p.row.Harmless), func(c drift.Change) bool { return c.Object == kube.ClassName(ref) })
+	switch {
+	case c.classNotFound(p):
+		pool.Unusable = lacksClass(p.pool)
+	case p.live != nil && kube.ClassOf(p.live) == ref && !editsClass && (p.class == nil) == (pool.LiveNodeClass == nil) &&
+		!kube.IsTrue(p.live, v1.ConditionTypeNodeClassReady):
+		// Nothing in the change mends its class.
+		pool.Unusable = today.Unusable
+	}
+	return pool
+}
+
+// classNotFound tells a class that does not exist from one that was left out of the input.
+func (c *evaluation) classNotFound(p *poolPlan) bool {
+	ref := kube.ClassOf(p.pool)
+	return p.class == nil &&
+		slices.ContainsFunc(c.NodeClasses, func(class *unstructured.Unstructured) bool { return class.GetKind() == ref.Kind }) &&
+		!slices.ContainsFunc(c.NodePools, func(pool *v1.NodePool) bool { return kube.ClassOf(pool) == ref })
+}
+
+func (c *evaluation) warnOfMissingClass(p *poolPlan) {
+	object := "NodePool/" + p.row.Name
+	missing := "its " + kube.ClassName(kube.ClassOf(p.pool)) + " is neither in the input nor in the manifests"
+	if c.classNotFound(p) {
+		c.warn(codeNodeClassNotFound, object, missing+", and until it exists the pool launches nothing: add it, or correct nodeClassRef")
+	} else {
+		c.warn("NodeClassMissing", object, missing)
+	}
+}
+
+func (c *evaluation) warnOfConsolidation(p *poolPlan) {
+	if p.live == nil {
+		return
+	}
+	starts := func(reason v1.DisruptionReason) bool {
+		return !consolidates(p.live, reason) && consolidates(p.pool, reason)
+	}
+	if object := "NodePool/" + p.row.Name; starts(v1.DisruptionReasonUnderutilized) {
+		c.warn(codeConsolidationEnabled, object, "consolidation is switched on, so Karpenter will evict pods to remove or replace underutilized nodes")
+	} else if starts(v1.DisruptionReasonEmpty) {
+		c.warn(codeConsolidationEnabled, object, "consolidation is switched on, so Karpenter will remove empty nodes")
+	}
+}
+
+// consolidates reports whether a pool ever lets nodes go for a reason.
+func consolidates(pool *v1.NodePool, reason v1.DisruptionReason) bool {
+	d := &pool.Spec.Disruption
+	if pool.Spec.Replicas != nil || d.ConsolidateAfter.Duration == nil ||
+		reason == v1.DisruptionReasonUnderutilized && d.ConsolidationPolicy == v1.ConsolidationPolicyWhenEmpty {
+		return false
+	}
+	return !slices.ContainsFunc(d.Budgets, func(b v1.Budget) bool {
+		return b.Schedule == nil && (b.Nodes == "0" || b.Nodes == "0%") && (b.Reasons == nil || slices.Contains(b.Reasons, reason))
+	})
+}
+
+func (c *evaluation) warnOfLimits(p *poolPlan) {
+	if p.live == nil {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.pool.Spec.Limits)) {
+		limit := p.pool.Spec.Limits[name]
+		if before, had := p.live.Spec.Limits[name]; had && before.Cmp(limit) <= 0 {
+			continue
+		}
+		if used := p.use(name); used.Cmp(limit) > 0 {
+			c.warn(codeLimitBelowUse, "NodePool/"+p.row.Name, fmt.Sprintf(
+				"limits.%s will be %s and its nodes have %s: it removes none for that, and launches none, not even a replacement, until it is back within the limit",
+				name, limit.String(), used.String()))
+		}
+	}
+}
+
+// use is how much of a resource the pool's nodes have, but for those that the plan deletes.
+func (p *poolPlan) use(name corev1.ResourceName) resource.Quantity {
+	if name == "nodes" {
+		return *resource.NewQuantity(int64(p.row.Counts.Total-p.row.Counts.WillBeDeleted), resource.DecimalSI)
+	}
+	if counted, ok := p.live.Status.Resources[name]; ok {
+		return counted
+	}
+	var sum resource.Quantity
+	for _, claim := range p.claims {
+		if isLive(claim) {
+			sum.Add(claim.Status.Capacity[name])
+		}
+	}
+	return sum
+}
