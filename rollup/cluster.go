@@ -49,6 +49,7 @@ type index struct {
 	pdbs       func() pdbIndex
 	simulation func() *workload.Simulation
 	unlaunched func() []string
+	missing    func() map[string]shortfall
 }
 
 func newIndex(in Input) (*index, error) {
@@ -73,6 +74,7 @@ func newIndex(in Input) (*index, error) {
 		pods:       sync.OnceValue(func() podIndex { return newPodIndex(in.Pods, in.NodeClaims) }),
 		pdbs:       sync.OnceValue(func() pdbIndex { return newPDBIndex(in.PodDisruptionBudgets) }),
 		unlaunched: sync.OnceValue(func() []string { return unlaunchedClaims(in.NodeClaims, in.Now) }),
+		missing:    sync.OnceValue(func() map[string]shortfall { return missingClaims(&in) }),
 		events:     newEventIndex(in.Events, in.EventsV1),
 		snapshots:  snapshot.NewIndex(in.ConfigMaps),
 	}

@@ -75,21 +75,21 @@ func (c *evaluation) scaleDown(p *poolPlan, nodes []countedNode) {
 	}
 }
 
-// countUnread takes the nodes from the pool's status, so that missing claims never pass for no drift.
+// countUnread counts the claims that the input lacks, so that they never pass for no drift.
 func (c *evaluation) countUnread(p *poolPlan) {
 	row := &p.row
-	if p.live == nil || row.Action == ActionNone || len(p.claims) > 0 || !countsNodes(p.live) {
+	lost, inDoubt := c.missing()[row.Name]
+	if !inDoubt || row.Action == ActionNone {
 		return
 	}
-	c.warn("NodeClaimsMissing", "NodePool/"+row.Name, "its status counts nodes but the input has none of its NodeClaims, so what this change replaces is unknown")
+	c.warn("NodeClaimsMissing", "NodePool/"+row.Name, "the input lacks some or all of its NodeClaims, so what this change replaces is unknown")
 	var effect drift.Effect
 	// With no claim to fail them, edits of requirements were filed as harmless.
 	requirements := func(c drift.Change) bool { return strings.HasPrefix(c.Path, "spec.template.") }
 	if row.Action == ActionDelete {
 		effect = drift.WillBeDeleted
-	} else if len(row.Changes) > 0 || slices.ContainsFunc(row.Harmless, requirements) {
+	} else if row.Action == ActionCreate || len(row.Changes) > 0 || slices.ContainsFunc(row.Harmless, requirements) {
 		effect = drift.MayDrift
 	}
-	nodes := p.live.Status.Resources["nodes"]
-	row.Counts.add(effect, int(max(nodes.Value(), *cmp.Or(p.live.Status.Nodes, new(int64)), 1)))
+	row.Counts.add(effect, max(lost.count, 1))
 }

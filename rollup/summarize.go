@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -44,7 +43,7 @@ func (cluster *Cluster) Report(pools ...string) (*Report, error) {
 		start := len(report.NodeClaims)
 		report.NodeClaims = report.NodeClaims[:start+len(c.claims[name])]
 		row := c.summarizePool(name, report.NodeClaims[start:])
-		if c.hasRow(name) {
+		if c.doubt(&row); c.hasRow(name) {
 			report.NodePools = append(report.NodePools, row)
 		}
 	}
@@ -55,14 +54,15 @@ func (cluster *Cluster) Report(pools ...string) (*Report, error) {
 
 // hasRow is false for a deleted pool, whose claims are only waiting to go.
 func (c *evaluation) hasRow(name string) bool {
-	return c.pools[name] != nil || name != "" && slices.ContainsFunc(c.claims[name], isLive)
+	_, lost := c.missing()[name]
+	return c.pools[name] != nil || lost || name != "" && slices.ContainsFunc(c.claims[name], isLive)
 }
 
 func isLive(claim *v1.NodeClaim) bool { return claim.DeletionTimestamp == nil }
 
-// poolNames includes the pools that only claims name, and "" for claims that name none.
+// poolNames includes the pools that only claims or Nodes name, and "" for claims that name none.
 func (c *evaluation) poolNames(only []string) ([]string, error) {
-	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(c.claims)))
+	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(c.claims)), slices.Collect(maps.Keys(c.missing())))
 	slices.Sort(names)
 	names = slices.Compact(names)
 	if len(only) == 0 {
@@ -114,9 +114,6 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
 		row.Message = "Claims name this pool, but it is not in the input. Include it, or wait for them to go if it was deleted."
 		return row
-	case len(rows) == 0 && countsNodes(pool):
-		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
-		row.Message = "The pool's status counts nodes, but the input has none of its NodeClaims. Include them."
 	case row.Counts.Drifted > 0:
 		row.Drifted, row.Phase = metav1.ConditionTrue, r.phase(&row)
 		c.describeRollout(&row, r, rows)
@@ -165,12 +162,6 @@ func (r *rollout) phase(row *NodePool) Phase {
 		return Paused
 	}
 	return Blocked
-}
-
-// countsNodes reads status.resources too, since status.nodes came only with Karpenter 1.8.
-func countsNodes(pool *v1.NodePool) bool {
-	nodes, cpu := pool.Status.Resources["nodes"], pool.Status.Resources[corev1.ResourceCPU]
-	return pool.Status.Nodes != nil && *pool.Status.Nodes > 0 || nodes.Sign() > 0 || cpu.Sign() > 0
 }
 
 func (c *evaluation) describeRollout(row *NodePool, r *rollout, claims []NodeClaim) {

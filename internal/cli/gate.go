@@ -94,7 +94,7 @@ func (a *app) gateInput(ctx context.Context, f *gateFlags, pools []string) (in p
 	if err != nil {
 		return in, err
 	}
-	cluster, err := a.cluster(state, opts)
+	cluster, err := a.cluster(a.withAge(state), opts)
 	if err != nil {
 		return in, err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -14,7 +15,7 @@ import (
 
 	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/internal/live"
-	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/internal/render"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
@@ -80,11 +81,7 @@ func (a *app) client() (*live.Client, error) {
 // read loads the saved objects if there are any, and else the cluster's.
 func (a *app) read(ctx context.Context) (live.State, error) {
 	if len(a.from) > 0 {
-		saved, err := source.Load(a.from, a.stdin)
-		if err != nil {
-			return live.State{}, err
-		}
-		return *saved, nil
+		return a.readSaved()
 	}
 	client, err := a.client()
 	if err != nil {
@@ -95,7 +92,7 @@ func (a *app) read(ctx context.Context) (live.State, error) {
 
 func (a *app) input(state live.State, opts rollup.Options) rollup.Input {
 	opts.ShowSensitive = a.showSensitive
-	state.Now, state.Options = a.clock(), opts
+	state.Now, state.Options = a.clockFor(state.Now), opts
 	return state
 }
 
@@ -183,7 +180,8 @@ func (a *app) completePools(cmd *cobra.Command, args []string, prefix string) ([
 	}
 	var names []string
 	for _, pool := range state.NodePools {
-		if strings.HasPrefix(pool.Name, prefix) && !slices.Contains(args, pool.Name) {
+		// A shell would print a name as it is, and no real one needs cleaning.
+		if strings.HasPrefix(pool.Name, prefix) && render.Clean(pool.Name) == pool.Name && !strings.ContainsFunc(pool.Name, unicode.IsSpace) && !slices.Contains(args, pool.Name) {
 			names = append(names, pool.Name)
 		}
 	}

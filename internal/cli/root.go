@@ -101,7 +101,7 @@ Exit codes: 0 done or allowed, 1 denied or timed out, 2 error.`,
 	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != "kubeconfig" && f.Name != "context" })
 	flags.Lookup("kubeconfig").Usage = "the kubeconfig file; kubectl's other connection flags work too"
 	flags.StringArrayVar(&a.from, "from", nil, "read saved objects from this `path`: a file, a folder, or - for standard input (repeatable)")
-	flags.Var(&a.now, "now", "the `time` to judge at, in RFC 3339 (default: the present)")
+	flags.Var(&a.now, "now", "the `time` to judge at, in RFC 3339 (default: a dump's own time, or else the present)")
 	flags.StringVarP(&a.output, "output", "o", "", "output `format`: json, yaml, wide or markdown")
 	flags.StringVar(&a.colour, "color", "auto", "`when` to use colour: auto, always or never")
 	flags.BoolVar(&a.showSensitive, "show-sensitive", false, "show the text of userData and its kin")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,8 @@ func (a *app) dumpCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "dump",
 		Short: "Save the objects that nodedrift reads, redacted, for --from",
-		Long: `Print the objects that nodedrift reads as one List, for --from.
+		Long: `Print the objects that nodedrift reads as one List, for --from. It records the time, which
+becomes the default for --now.
 
 userData and its kin become digests. Pods keep what decides where they can run, and no environment,
 command or image. Every object loses the last-applied-configuration annotation.`,
@@ -60,13 +62,30 @@ command or image. Every object loses the last-applied-configuration annotation.`
 			if !slices.ContainsFunc(raw.Objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == "NodePool" }) {
 				return a.withWayOut(rollup.ErrNoNodePools)
 			}
-			list := dump.New(raw, a.showSensitive)
+			list := dump.New(raw, a.clockFor(raw.Time), a.showSensitive)
 			if a.output == formatYAML {
-				return writeYAML(a.stdout, list)
+				return writeListAsYAML(a.stdout, list)
 			}
 			return writeJSON(a.stdout, list, "  ")
 		},
 	}
+}
+
+// writeListAsYAML converts a few items at a time, since the encoder needs many times their size. The
+// kind comes last, so that a file which was cut short shows it.
+func writeListAsYAML(w io.Writer, list dump.List) error {
+	if err := writeYAML(w, map[string]any{"apiVersion": list.APIVersion, "nodedrift": list.Header}); err != nil {
+		return err
+	}
+	if err := write(w, "items:\n"); err != nil {
+		return err
+	}
+	for items := range slices.Chunk(list.Items, 32) {
+		if err := writeYAML(w, items); err != nil {
+			return err
+		}
+	}
+	return write(w, "kind: "+list.Kind+"\n")
 }
 
 func (a *app) readRaw(ctx context.Context) (*source.Raw, error) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,7 @@ import (
 // unreadable stands in for a snapshot that cannot be decoded, and so cannot be redacted.
 const unreadable = "unreadable"
 
-// List is a Kubernetes List with a header that says which kinds were read.
+// List is a Kubernetes List with a header that says what was read, and when.
 type List struct {
 	APIVersion string            `json:"apiVersion"`
 	Kind       string            `json:"kind"`
@@ -32,26 +33,26 @@ type List struct {
 
 // New scrubs the objects, in place, and lists them. With sensitive, classes and snapshots keep the
 // text of userData and its kin.
-func New(raw *source.Raw, sensitive bool) List {
-	list := List{APIVersion: "v1", Kind: "List", Header: source.DumpHeader{Format: source.DumpFormat, Kinds: raw.Kinds}}
+func New(raw *source.Raw, at time.Time, sensitive bool) List {
+	list := List{APIVersion: "v1", Kind: "List", Header: header(raw, at)}
 	paths := keptPaths()
 	var definitions []map[string]any
 	for _, o := range raw.Objects {
 		writes := o.GetManagedFields()
 		o.SetManagedFields(nil)
 		unstructured.RemoveNestedField(o.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+		if isPruned(o.GetKind()) {
+			paths[o.GetKind()].Prune(o.Object)
+		}
 		switch o.GetKind() {
-		case "PodDisruptionBudget", "Event":
+		case "PodDisruptionBudget", "Event", "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "VolumeAttachment":
 		case "CustomResourceDefinition":
 			o.SetAnnotations(nil)
 			definitions = append(definitions, o.Object)
 			continue
 		case "NodePool":
 			keepWrites(o, writes)
-		case "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "VolumeAttachment":
-			paths[o.GetKind()].Prune(o.Object)
 		case "Pod":
-			paths["Pod"].Prune(o.Object)
 			dropUnclaimedVolumes(o)
 			keepAnnotations(o, func(string) bool { return true })
 		case "Node":
@@ -80,6 +81,21 @@ func New(raw *source.Raw, sensitive bool) List {
 	// They come last, once the pools have shown which kinds are classes.
 	list.Items = append(list.Items, definitions...)
 	return list
+}
+
+func header(raw *source.Raw, at time.Time) source.DumpHeader {
+	h := source.DumpHeader{Format: source.DumpFormat, Time: at.UTC(), Kinds: raw.Kinds, Paths: map[string][]string{}}
+	for _, k := range rollup.Reads() {
+		if isPruned(k.Kind) && slices.Contains(raw.Kinds, k.Kind) {
+			h.Paths[k.Kind] = slices.DeleteFunc(k.Paths, func(path string) bool { return slices.Contains(raw.Lacks[k.Kind], path) })
+		}
+	}
+	return h
+}
+
+// isPruned finds the kinds that belong to workloads, of which a dump keeps only what is read.
+func isPruned(kind string) bool {
+	return slices.Contains([]string{"Pod", "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "VolumeAttachment"}, kind)
 }
 
 // keptPaths are those that the library reads, and what else of a pod is harmless and helps to tell what it is.

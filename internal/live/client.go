@@ -4,6 +4,7 @@ package live
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,11 @@ import (
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
-const pageSize = "500"
+const (
+	pageSize = "500"
+	// defaultTimeout bounds one request, so that a server which never answers does not hang a pipeline.
+	defaultTimeout = 30 * time.Second
+)
 
 // Client reads one cluster.
 type Client struct {
@@ -35,6 +40,7 @@ type Client struct {
 // New returns a client for a cluster, without contacting it.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
+	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	config.QPS = -1 // Each kind is read a page at a time, which is pace enough.
 	c := &Client{host: config.Host, timeout: config.Timeout}
 	var err error
@@ -169,7 +175,9 @@ func (c *Client) explain(verb string, r resource, err error) error {
 	case apierrors.IsNotFound(err) && verb != "get":
 		return fmt.Errorf("the cluster at %s does not serve %s: its CRD is not installed, or not in this version. "+
 			"Check the context, and that it runs Karpenter 1.0 or later (%w)", c.host, r.name, err)
-	case errors.As(err, &network), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("cannot reach the API server at %s in time: check the network, or allow more than %s with --request-timeout (%w)", c.host, c.timeout, err)
+	case errors.As(err, &network):
 		return fmt.Errorf("cannot reach the API server at %s: check the kubeconfig and the network, or read saved objects with --from (%w)", c.host, err)
 	}
 	return fmt.Errorf("cannot %s %s: %w", verb, r.name, err)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,19 +20,18 @@ import (
 
 // Read lists everything that a Report or Plan depends on.
 func (c *Client) Read(ctx context.Context) (State, error) {
-	return c.read(ctx, newStore(source.NewCollector()))
+	s, err := c.read(ctx, source.NewCollector, scope{})
+	if err != nil {
+		return State{}, err
+	}
+	return s.state(), nil
 }
 
 // ReadHistory lists what tells of the past: no Pods, but the Events about them, in one namespace or,
 // given "", in all. A kind that is refused is only a warning.
 func (c *Client) ReadHistory(ctx context.Context, podNamespace string) (State, error) {
-	s := newStore(source.NewCollector())
-	s.scope = scope{past: true, onlyPast: true, podNamespace: podNamespace}
-	return c.read(ctx, s)
-}
-
-func (c *Client) read(ctx context.Context, s *store) (State, error) {
-	if err := c.listAll(ctx, s); err != nil {
+	s, err := c.read(ctx, source.NewCollector, scope{past: true, onlyPast: true, podNamespace: podNamespace})
+	if err != nil {
 		return State{}, err
 	}
 	return s.state(), nil
@@ -39,12 +39,32 @@ func (c *Client) read(ctx context.Context, s *store) (State, error) {
 
 // ReadRaw lists the objects of Read and ReadHistory, each of them whole.
 func (c *Client) ReadRaw(ctx context.Context) (*source.Raw, []rollup.Warning, error) {
-	s := newStore(source.NewRawCollector())
-	s.scope.past = true
-	if err := c.listAll(ctx, s); err != nil {
+	s, err := c.read(ctx, source.NewRawCollector, scope{past: true})
+	if err != nil {
 		return nil, nil, err
 	}
 	return s.collector.Raw(), s.state().Warnings, nil
+}
+
+// Karpenter counts a pool's nodes every five seconds, which the looks must outlast.
+const (
+	looks             = 4
+	pauseBetweenLooks = 2 * time.Second
+)
+
+// read looks again while claims seem to be missing, since a node may have come or gone between two lists.
+func (c *Client) read(ctx context.Context, newCollector func() *source.Collector, sc scope) (*store, error) {
+	for look := 1; ; look++ {
+		s := newStore(newCollector())
+		s.scope = sc
+		if err := c.listAll(ctx, s); err != nil {
+			return nil, err
+		}
+		if state := s.state(); look == looks || sc.onlyPast || len(state.PoolsMissingClaims()) == 0 {
+			return s, nil
+		}
+		sleep(ctx, pauseBetweenLooks)
+	}
 }
 
 // ReadPools lists only the NodePools.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +22,8 @@ import (
 type Raw struct {
 	Objects []*unstructured.Unstructured // by kind, group, namespace and name
 	Kinds   []string                     // the kinds that were read, sorted
+	Time    time.Time                    // when they were saved, if they come from a dump
+	Lacks   map[string][]string          // by kind, the paths that the library reads and that dump had not kept
 }
 
 // Collector gathers objects from any number of streams, keeping the newest copy
@@ -33,6 +36,8 @@ type Collector struct {
 	read    map[string]bool // kinds
 	classes classFinder
 	checked map[typeMeta]bool // types that passed checkType
+	dumps   dumps
+	origins origins
 }
 
 // NewCollector returns a Collector for [Collector.Input].
@@ -68,9 +73,9 @@ func (c *Collector) Read(name string, r io.Reader) (continueToken, resourceVersi
 // MarkRead records that a kind, such as "Pod", was read, even if there are none.
 func (c *Collector) MarkRead(kind string) { c.read[kind] = true }
 
-// Input returns what has been read so far. Later reads do not change it.
+// Input returns what has been read so far. Later reads do not change it. Its Now is zero, unless a dump gave its time.
 func (c *Collector) Input() *rollup.Input {
-	in := &rollup.Input{}
+	in := &rollup.Input{Now: c.dumps.time, Warnings: c.dumps.warnings()}
 	for kind := range c.read {
 		if in.MarkRead(kind); namedNodeClass(kind) || c.classes.refersToKind(kind) {
 			in.NodeClasses = []*unstructured.Unstructured{}
@@ -93,7 +98,7 @@ func (c *Collector) Input() *rollup.Input {
 
 // Raw returns what a Collector from [NewRawCollector] has read so far.
 func (c *Collector) Raw() *Raw {
-	raw := &Raw{Kinds: slices.Sorted(maps.Keys(c.read))}
+	raw := &Raw{Time: c.dumps.time, Lacks: c.dumps.lacks, Kinds: slices.Sorted(maps.Keys(c.read))}
 	for _, gk := range c.storedKinds() {
 		objects := c.stores[gk].whole()
 		slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int {
@@ -114,7 +119,9 @@ func (c *Collector) listed(list typeMeta, dump *DumpHeader) {
 	if gk := list.itemType().groupKind(); isKnown(gk) || c.classes.includes(gk) {
 		c.MarkRead(gk.Kind)
 	}
+	c.origins.end()
 	if dump != nil {
+		c.dumps.add(dump)
 		for _, kind := range dump.Kinds {
 			c.MarkRead(kind)
 		}
@@ -190,6 +197,10 @@ func (c *Collector) keep(s *jsonscan.Scanner, it item) {
 	if it.deleted {
 		c.stores[gk].remove(e)
 		return
+	}
+	e.origin = c.origins.note(it.in.name, e.object)
+	if old, seen := c.stores[gk].get(e.key()); seen {
+		c.origins.met(gk.Kind, old, e)
 	}
 	s.Fail(start, c.stores[gk].put(e))
 	if pool, ok := e.object.(*v1.NodePool); ok && pool.Spec.Template.Spec.NodeClassRef != nil {

@@ -36,9 +36,10 @@ func Text(r io.Reader) io.Reader {
 
 // Load reads the objects in files, folders and, for "-", stdin. Folders are
 // searched recursively for .json, .yaml and .yml files that are not hidden.
+// It refuses the objects of two clusters.
 func Load(paths []string, stdin io.Reader) (*rollup.Input, error) {
 	c := NewCollector()
-	if err := readPaths(paths, stdin, c); err != nil {
+	if err := c.load(paths, stdin); err != nil {
 		return nil, err
 	}
 	return c.Input(), nil
@@ -47,10 +48,18 @@ func Load(paths []string, stdin io.Reader) (*rollup.Input, error) {
 // LoadRaw reads the same objects as [Load], each of them whole.
 func LoadRaw(paths []string, stdin io.Reader) (*Raw, error) {
 	c := NewRawCollector()
-	if err := readPaths(paths, stdin, c); err != nil {
+	if err := c.load(paths, stdin); err != nil {
 		return nil, err
 	}
 	return c.Raw(), nil
+}
+
+func (c *Collector) load(paths []string, stdin io.Reader) error {
+	c.origins.tracked = true
+	if err := readPaths(paths, stdin, c); err != nil {
+		return err
+	}
+	return c.origins.oneCluster()
 }
 
 // Document returns the one JSON or YAML document in a file as JSON. A file

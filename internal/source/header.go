@@ -1,34 +1,10 @@
 package source
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
 )
-
-// DumpFormat is the version of the dump format that this build writes and reads.
-const DumpFormat = 1
-
-// DumpHeader is the "nodedrift" member that a dump adds to a v1 List.
-type DumpHeader struct {
-	Format int `json:"format"`
-	// Kinds were read from the cluster, even those of which the dump has no object.
-	Kinds []string `json:"kinds"`
-}
-
-func decodeDumpHeader(s *jsonscan.Scanner) *DumpHeader {
-	start := s.Start()
-	// The version comes first: a later format may give the rest another shape.
-	format := jsonscan.Unmarshal[struct {
-		Format int `json:"format"`
-	}](s).Format
-	if format > DumpFormat {
-		s.Fail(start, fmt.Errorf("the dump has format %d and this nodedrift reads format %d: upgrade nodedrift", format, DumpFormat))
-	}
-	s.Seek(start)
-	return new(jsonscan.Unmarshal[DumpHeader](s))
-}
 
 type typeMeta struct{ apiVersion, kind string }
 

@@ -21,11 +21,19 @@ type store struct {
 type entry struct {
 	object metav1.Object
 	whole  *unstructured.Unstructured // where it is wanted
+	origin *origin
 }
 
 type objectKey struct{ namespace, name string }
 
 func (e entry) key() objectKey { return objectKey{e.object.GetNamespace(), e.object.GetName()} }
+
+func (st *store) get(key objectKey) (entry, bool) {
+	if i, seen := st.index[key]; seen {
+		return st.entries[i], true
+	}
+	return entry{}, false
+}
 
 func (st *store) put(e entry) error {
 	key := e.key()
@@ -37,7 +45,7 @@ func (st *store) put(e entry) error {
 	}
 	old := st.entries[i]
 	order := compareAge(e.object, old.object)
-	if order == 0 && !reflect.DeepEqual(e, old) {
+	if order == 0 && (!reflect.DeepEqual(e.object, old.object) || !reflect.DeepEqual(e.whole, old.whole)) {
 		if e.object.GetResourceVersion() == "" {
 			return errors.New("given twice with different contents, and neither has a resourceVersion to tell which is newer: remove one")
 		}

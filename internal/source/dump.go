@@ -1,0 +1,69 @@
+package source
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// DumpFormat is the version of the dump format that this build writes. It reads every earlier one too.
+const DumpFormat = 2
+
+// DumpHeader is the "nodedrift" member that a dump adds to a v1 List.
+type DumpHeader struct {
+	Format int `json:"format"`
+	// Time is when the objects were read. Format 1 has none.
+	Time time.Time `json:"time,omitzero"`
+	// Kinds were read from the cluster, even those of which the dump has no object.
+	Kinds []string `json:"kinds"`
+	// Paths are the fields that were kept, for each kind that was cut down. Format 1 has none: its pods
+	// show that they lost their constraints by having no container.
+	Paths map[string][]string `json:"paths,omitempty"`
+}
+
+func decodeDumpHeader(s *jsonscan.Scanner) *DumpHeader {
+	start := s.Start()
+	// The version comes first: a later format may give the rest another shape.
+	format := jsonscan.Unmarshal[struct {
+		Format int `json:"format"`
+	}](s).Format
+	if format > DumpFormat {
+		s.Fail(start, fmt.Errorf("the dump has format %d and this nodedrift reads format %d: upgrade nodedrift", format, DumpFormat))
+	}
+	s.Seek(start)
+	return new(jsonscan.Unmarshal[DumpHeader](s))
+}
+
+// dumps is what the headers of all the dumps in the input say.
+type dumps struct {
+	time  time.Time // the latest, since the newest copy of each object wins
+	lacks map[string][]string
+}
+
+func (d *dumps) add(h *DumpHeader) {
+	d.time = kube.Latest(d.time, h.Time)
+	for _, k := range rollup.Reads() {
+		kept, pruned := h.Paths[k.Kind]
+		for _, path := range k.Paths {
+			if pruned && !slices.Contains(kept, path) && !slices.Contains(d.lacks[k.Kind], path) {
+				if d.lacks == nil {
+					d.lacks = map[string][]string{}
+				}
+				d.lacks[k.Kind] = append(d.lacks[k.Kind], path)
+			}
+		}
+	}
+}
+
+func (d *dumps) warnings() (warnings []rollup.Warning) {
+	for _, kind := range slices.Sorted(maps.Keys(d.lacks)) {
+		warnings = append(warnings, rollup.Warning{Code: "FieldsNotSaved", Message: fmt.Sprintf(
+			"the dump did not keep these fields of each %s, so they went unchecked: %s; save the cluster again", kind, kube.SomeOf(d.lacks[kind]))})
+	}
+	return warnings
+}

@@ -1,0 +1,106 @@
+package source
+
+import (
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+)
+
+// origin is objects that were saved together: a list, or what a file holds outside any.
+type origin struct {
+	file string
+	// newest is when the last of them was created.
+	newest    time.Time
+	hasClaims bool
+}
+
+// origins finds out whether saved objects are of one cluster. If they were not, the newest copy of a
+// pool or class would stand in for another cluster's, and hide its drift.
+type origins struct {
+	tracked bool
+	current *origin
+	// namesakes have one name and two uids.
+	namesakes []namesakes
+	// overlap has the origins that hold one and the same object, and owners the pools that own a claim.
+	overlap map[[2]*origin]bool
+	owners  map[types.UID]bool
+}
+
+type namesakes struct {
+	kind         string
+	older, newer entry
+}
+
+func (o *origins) end() { o.current = nil }
+
+func (o *origins) note(file string, object metav1.Object) *origin {
+	if !o.tracked {
+		return nil
+	}
+	if o.overlap == nil {
+		o.overlap, o.owners = map[[2]*origin]bool{}, map[types.UID]bool{}
+	}
+	if o.current == nil || o.current.file != file {
+		o.current = &origin{file: file}
+	}
+	o.current.newest = kube.Latest(o.current.newest, object.GetCreationTimestamp().Time)
+	if claim, ok := object.(*v1.NodeClaim); ok && claim.DeletionTimestamp == nil {
+		o.current.hasClaims = true
+		for _, owner := range claim.OwnerReferences {
+			o.owners[owner.UID] = true
+		}
+	}
+	return o.current
+}
+
+// met is told of two objects with one name. Pods, Events and their like come and go too often to prove anything.
+func (o *origins) met(kind string, a, b entry) {
+	switch ours, theirs := a.object.GetUID(), b.object.GetUID(); {
+	case !o.tracked || ours == "" || theirs == "":
+	case ours == theirs:
+		o.overlap[[2]*origin{a.origin, b.origin}], o.overlap[[2]*origin{b.origin, a.origin}] = true, true
+	case a.object.GetNamespace() == "" && kind != kindPod && kind != kindEvent:
+		if compareAge(a.object, b.object) > 0 {
+			a, b = b, a
+		}
+		o.namesakes = append(o.namesakes, namesakes{kind, a, b})
+	}
+}
+
+func (o *origins) oneCluster() error {
+	for _, n := range o.namesakes {
+		if o.recreated(n.older, n.newer) {
+			continue
+		}
+		where := n.older.origin.file
+		if other := n.newer.origin.file; other != where {
+			where += " and " + other
+		}
+		return fmt.Errorf("%s: there are two objects %s/%s, with the uids %s and %s, so the input mixes two clusters: "+
+			"pass one cluster, saved at one time, or use 'nodedrift fleet'",
+			where, printable(n.kind), printable(n.older.object.GetName()), printable(string(n.older.object.GetUID())), printable(string(n.newer.object.GetUID())))
+	}
+	return nil
+}
+
+// recreated reports whether the older object can have gone before the newer came, in one cluster.
+func (o *origins) recreated(older, newer entry) bool {
+	born := newer.object.GetCreationTimestamp().Time
+	if !born.After(older.object.GetCreationTimestamp().Time) || revision(newer.object) != 0 && revision(newer.object) < revision(older.object) {
+		return false
+	}
+	// A pool takes its claims with it.
+	if o.owners[older.object.GetUID()] && o.owners[newer.object.GetUID()] {
+		return false
+	}
+	if older.origin == newer.origin || o.overlap[[2]*origin{older.origin, newer.origin}] {
+		return true
+	}
+	// The older was still there after the newer came, or each has a fleet of its own and nothing in common.
+	return !older.origin.newest.After(born) && (!older.origin.hasClaims || !newer.origin.hasClaims)
+}

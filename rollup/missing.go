@@ -1,0 +1,112 @@
+package rollup
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// PoolsMissingClaims names the pools of which the input shows that it lacks NodeClaims. A Report calls
+// them Unknown. Lists are not read at one instant, and a pool's status lags by some seconds, so whoever
+// reads a live cluster should look again before believing it.
+func (in *Input) PoolsMissingClaims() []string { return slices.Sorted(maps.Keys(missingClaims(in))) }
+
+// shortfall is the claims of a pool that the input lacks.
+type shortfall struct {
+	// count is how many there are at least, which is zero if there may be none.
+	count    int
+	evidence string
+}
+
+func (s shortfall) message() string {
+	return s.evidence + ". Save the cluster again, with all its NodeClaims; if it was read live, try again."
+}
+
+// missingClaims has an entry for each pool in doubt, which may itself be missing.
+func missingClaims(in *Input) map[string]shortfall {
+	claims := map[string]int{}
+	for _, claim := range in.NodeClaims {
+		claims[claim.Labels[v1.NodePoolLabelKey]]++
+	}
+	missing, orphans, lost := map[string]shortfall{}, map[string]int{}, map[string][]string{}
+	for _, node := range nodesWithoutClaim(in) {
+		if pool := node.Labels[v1.NodePoolLabelKey]; !isOrphan(node) {
+			lost[pool] = append(lost[pool], node.Name)
+		} else if node.DeletionTimestamp == nil {
+			orphans[pool]++ // Karpenter counts these too.
+		}
+	}
+	for pool, nodes := range lost {
+		slices.Sort(nodes)
+		missing[pool] = shortfall{len(nodes), fmt.Sprintf("The input lacks the NodeClaims of %s of this pool: %s", kube.Plural(len(nodes), "Node"), kube.SomeOf(nodes))}
+	}
+	for _, pool := range in.NodePools {
+		name := pool.Name
+		counted, stated := countedNodes(pool)
+		switch short := counted - claims[name] - orphans[name]; {
+		case short > missing[name].count && claims[name] == 0:
+			missing[name] = shortfall{short, "The pool's status counts nodes, but the input has none of its NodeClaims"}
+		case short > missing[name].count:
+			missing[name] = shortfall{short, fmt.Sprintf("The pool's status counts %d nodes, but the input has only %d of its NodeClaims", counted, claims[name])}
+		case in.NodeClaims == nil && !stated && len(lost[name]) == 0:
+			missing[name] = shortfall{0, "The input has no NodeClaims, and the pool's status does not say that it has no nodes"}
+		}
+	}
+	return missing
+}
+
+// countedNodes returns how many nodes a pool's status counts at least, and whether it counts at all.
+// status.nodes came only with Karpenter 1.8.
+func countedNodes(pool *v1.NodePool) (count int, stated bool) {
+	nodes, hasNodes := pool.Status.Resources["nodes"]
+	cpu, hasCPU := pool.Status.Resources[corev1.ResourceCPU]
+	most := max(*cmp.Or(pool.Status.Nodes, new(int64)), nodes.Value(), int64(cpu.Sign()))
+	return int(min(most, 1e9)), pool.Status.Nodes != nil || hasNodes || hasCPU
+}
+
+// nodesWithoutClaim returns the Nodes with a pool's label that no claim accounts for, in the input's order.
+func nodesWithoutClaim(in *Input) (nodes []*corev1.Node) {
+	if len(in.Nodes) == 0 {
+		return nil
+	}
+	names, instances, onNode := kube.ByName(in.NodeClaims), map[string]bool{}, map[string][]*v1.NodeClaim{}
+	for _, claim := range in.NodeClaims {
+		instances[strings.ToLower(claim.Status.ProviderID)] = claim.Status.ProviderID != ""
+		onNode[claim.Status.NodeName] = append(onNode[claim.Status.NodeName], claim)
+	}
+	for _, node := range in.Nodes {
+		accounted := node.Labels[v1.NodePoolLabelKey] == "" || instances[strings.ToLower(node.Spec.ProviderID)] ||
+			slices.ContainsFunc(node.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "NodeClaim" && names[o.Name] != nil }) ||
+			slices.ContainsFunc(onNode[node.Name], func(claim *v1.NodeClaim) bool { return interruption.SameInstance(claim, node) })
+		if !accounted {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// isOrphan tells a Node that can really be without a claim from one whose claim the input has lost: the
+// garbage collector deletes a Node as soon as its owner has gone.
+func isOrphan(node *corev1.Node) bool {
+	return len(node.OwnerReferences) == 0 || !kube.NodeReady(node) || node.DeletionTimestamp != nil
+}
+
+// doubt makes a pool Unknown if the input lacks some of its claims, whatever the others say.
+func (c *evaluation) doubt(row *NodePool) {
+	if s, ok := c.missing()[row.Name]; ok {
+		row.Drifted, row.Phase, row.WithinTolerance, row.Loop = metav1.ConditionUnknown, Unknown, false, nil
+		if c.pools[row.Name] == nil && len(c.claims[row.Name]) == 0 {
+			row.Message = "The pool is not in the input either."
+		}
+		row.Message = strings.TrimSpace(s.message() + " " + row.Message)
+	}
+}
