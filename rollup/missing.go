@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,7 +58,7 @@ func missingClaims(in *Input) map[string]shortfall {
 			missing[name] = shortfall{short, "The pool's status counts nodes, but the input has none of its NodeClaims"}
 		case short > missing[name].count:
 			missing[name] = shortfall{short, fmt.Sprintf("The pool's status counts %d nodes, but the input has only %d of its NodeClaims", counted, claims[name])}
-		case in.NodeClaims == nil && !stated && len(lost[name]) == 0:
+		case in.NodeClaims == nil && !stated && len(lost[name]) == 0 && !neverReady(pool):
 			missing[name] = shortfall{0, "The input has no NodeClaims, and the pool's status does not say that it has no nodes"}
 		}
 	}
@@ -71,6 +72,12 @@ func countedNodes(pool *v1.NodePool) (count int, stated bool) {
 	cpu, hasCPU := pool.Status.Resources[corev1.ResourceCPU]
 	most := max(*cmp.Or(pool.Status.Nodes, new(int64)), nodes.Value(), int64(cpu.Sign()))
 	return int(min(most, 1e9)), pool.Status.Nodes != nil || hasNodes || hasCPU
+}
+
+// neverReady finds a pool that has been unable to launch ever since it was created.
+func neverReady(pool *v1.NodePool) bool {
+	ready := kube.Condition(pool, "Ready")
+	return ready != nil && ready.Status == metav1.ConditionFalse && ready.LastTransitionTime.Sub(pool.CreationTimestamp.Time) < time.Minute
 }
 
 // nodesWithoutClaim returns the Nodes with a pool's label that no claim accounts for, in the input's order.

@@ -28,7 +28,7 @@ func (a *app) readSaved() (live.State, error) {
 }
 
 func wasStored(pool *v1.NodePool) bool {
-	return pool.UID != "" || pool.ResourceVersion != "" || !pool.CreationTimestamp.IsZero()
+	return pool.UID != "" || pool.ResourceVersion != "" || !pool.CreationTimestamp.IsZero() || len(pool.Status.Conditions) > 0
 }
 
 // clockFor returns the time to judge objects at: --now, or else when they were saved, or else the present.

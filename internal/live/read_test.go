@@ -16,7 +16,7 @@ func TestReadFollowsPages(t *testing.T) {
 	state, err := s.client.Read(t.Context())
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(claimNames(state)).To(ConsistOf("a", "b", "c"))
-	g.Expect(s.requestsFor(claimsPath)).To(HaveExactElements(HaveSuffix("?limit=500"), HaveSuffix("?continue=second&limit=500"), HaveSuffix("?continue=third&limit=500")))
+	g.Expect(s.requestsFor(claimsPath)).To(HaveExactElements(HaveSuffix("?limit=500&timeout=30s"), HaveSuffix("?continue=second&limit=500&timeout=30s"), HaveSuffix("?continue=third&limit=500&timeout=30s")))
 	g.Expect(state.NodeClasses).To(HaveLen(1))
 	g.Expect(state.Pods).To(And(Not(BeNil()), BeEmpty()))
 	g.Expect(state.Warnings).To(BeEmpty())
@@ -97,7 +97,7 @@ func TestNodeReaderReadsOneNodeAndRemembersIt(t *testing.T) {
 			g.Expect(state.Nodes).To(HaveLen(1))
 		}
 		g.Expect(s.requestsFor(eventsPath)).To(ContainElements(ContainSubstring("name%3Da&"), ContainSubstring("name%3Dnode-a&")))
-		g.Expect(s.requestsFor("/")).To(HaveEach(MatchRegexp(`/(node-)?a\?$|involvedObject.name`)))
+		g.Expect(s.requestsFor("/")).To(HaveEach(MatchRegexp(`/(node-)?a\?timeout=30s$|involvedObject.name`)))
 	}
 }
 
@@ -112,4 +112,49 @@ func TestNodeReaderRefusals(t *testing.T) {
 	s.on(nodesPath+"/a", forbid())
 	_, err = s.client.NodeReader().Read(t.Context(), "a")
 	g.Expect(err).To(MatchError(HavePrefix("forbidden to get nodes")))
+}
+
+func TestReadLooksAgainBeforeItDoubts(t *testing.T) {
+	g, s := NewWithT(t), newServer(t)
+	s.on(nodesPath, reply(list("v1", "Node", "", `{"metadata":{"name":"node-a","labels":{"karpenter.sh/nodepool":"web"},
+		"ownerReferences":[{"kind":"NodeClaim","name":"a"}]},"status":{"conditions":[{"type":"Ready","status":"True"}]}}`)))
+	s.on(claimsPath, reply(claims("")), reply(claims("", "a")))
+
+	state, err := s.client.Read(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(claimNames(state)).To(ConsistOf("a"))
+	g.Expect(s.requestsFor(claimsPath)).To(HaveLen(2))
+}
+
+func TestReadGoesOnWithoutTheRightsForVolumes(t *testing.T) {
+	g, s := NewWithT(t), newServer(t)
+	s.on("/api/v1/persistentvolumes", forbid())
+	s.on("/api/v1/configmaps", forbid())
+
+	state, err := s.client.Read(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(live.Lines(state.Warnings)).To(ConsistOf(HavePrefix("forbidden to list persistentvolumes:")))
+	g.Expect(state.PersistentVolumes).To(BeNil())
+	g.Expect(state.PersistentVolumeClaims).To(And(Not(BeNil()), BeEmpty()))
+}
+
+func TestOnlyHistoryReadsEventsAboutPods(t *testing.T) {
+	g, s := NewWithT(t), newServer(t)
+	const inShop = "/api/v1/namespaces/shop/events"
+	s.on(inShop, reply(list("v1", "Event", "", `{"metadata":{"name":"e","resourceVersion":"1"},"involvedObject":{"kind":"Pod"},"reason":"Evicted"}`)))
+	s.on("/api/v1/configmaps", forbid())
+	s.on("/api/v1/namespaces/nodedrift/configmaps", reply(list("v1", "ConfigMap", "", `{"metadata":{"name":"h","labels":{"nodedrift.io/history":"head"}}}`)))
+
+	state, err := s.client.ReadHistory(t.Context(), "shop")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(state.Warnings).To(BeEmpty())
+	g.Expect(state.Events).To(ConsistOf(HaveField("Reason", "Evicted")))
+	g.Expect(state.ConfigMaps).To(ConsistOf(HaveField("Name", "h")))
+	g.Expect(s.requestsFor(podsPath)).To(BeEmpty())
+
+	asked := len(s.requestsFor(inShop))
+	_, err = s.client.Read(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(s.requestsFor(inShop)).To(HaveLen(asked))
+	g.Expect(s.requestsFor("/api/v1/events")).To(BeEmpty())
 }

@@ -45,7 +45,7 @@ func faults() map[string]string {
 		`{"kind":"PodList","apiVersion":"v1","items":{}}`:                                   `1: PodList: items: expected a list, found an object`,
 		`{"kind":"List","items":[],"items":[]}`:                                             `1: duplicate key "items"`,
 		`{"kind":"List","metadata":{"continue":"x"},"items":[]}`:                            `1: the list is incomplete`,
-		`{"kind":"List","items":[],"nodedrift":{"format":2,"kinds":{}}}`:                    `1: the dump has format 2 and this nodedrift reads format 1: upgrade`,
+		`{"kind":"List","items":[],"nodedrift":{"format":3,"kinds":{}}}`:                    `1: the dump has format 3 and this nodedrift reads format 2: upgrade`,
 		object("v1", "Pod", "a", "", `"spec":{},"spec":{}`):                                 `1: Pod a: spec: duplicate key "spec"`,
 		object("v1", "Pod", "a", "", "\n\"spec\":{\"other\":[1,\n]}"):                       `3: Pod a: spec.other[0]: malformed JSON: expected a value, found "]"`,
 		"[" + pod("a", "") + "\n" + pod("b", "") + "]":                                      `2: Pod b: malformed JSON: expected ','`,

@@ -70,6 +70,11 @@ func Load(tb testing.TB, name string) *Cluster {
 		now = times[path.Base(name)+".json"]
 	}
 	shared.Now = now
+	for _, node := range shared.Nodes {
+		if node.Annotations == nil {
+			node.Annotations = map[string]string{} // for tests to add to
+		}
+	}
 	return &Cluster{Copy(shared)}
 }
 
