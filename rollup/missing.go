@@ -23,13 +23,17 @@ func (in *Input) PoolsMissingClaims() []string { return slices.Sorted(maps.Keys(
 
 // shortfall is the claims of a pool that the input lacks.
 type shortfall struct {
-	// count is how many there are at least, which is zero if there may be none.
-	count    int
-	evidence string
+	// count is how many it lacks at least, which is zero if it may lack none, and present how many it has.
+	count, present int
+	evidence       string
 }
 
-func (s shortfall) message() string {
-	return s.evidence + ". Save the cluster again, with all its NodeClaims; if it was read live, try again."
+func (s shortfall) String() string {
+	has := "none"
+	if s.present > 0 {
+		has = fmt.Sprintf("only %d", s.present)
+	}
+	return fmt.Sprintf("input has %s of its NodeClaims, and %s", has, s.evidence)
 }
 
 // missingClaims has an entry for each pool in doubt, which may itself be missing.
@@ -48,18 +52,16 @@ func missingClaims(in *Input) map[string]shortfall {
 	}
 	for pool, nodes := range lost {
 		slices.Sort(nodes)
-		missing[pool] = shortfall{len(nodes), fmt.Sprintf("The input lacks the NodeClaims of %s of this pool: %s", kube.Plural(len(nodes), "Node"), kube.SomeOf(nodes))}
+		missing[pool] = shortfall{len(nodes), claims[pool], fmt.Sprintf("no claim accounts for %s (%s)", kube.Plural(len(nodes), "Node"), kube.SomeOf(nodes))}
 	}
 	for _, pool := range in.NodePools {
 		name := pool.Name
 		counted, stated := countedNodes(pool)
 		switch short := counted - claims[name] - orphans[name]; {
-		case short > missing[name].count && claims[name] == 0:
-			missing[name] = shortfall{short, "The pool's status counts nodes, but the input has none of its NodeClaims"}
 		case short > missing[name].count:
-			missing[name] = shortfall{short, fmt.Sprintf("The pool's status counts %d nodes, but the input has only %d of its NodeClaims", counted, claims[name])}
+			missing[name] = shortfall{short, claims[name], "its status counts " + kube.Plural(counted, "node")}
 		case in.NodeClaims == nil && !stated && len(lost[name]) == 0 && !neverReady(pool):
-			missing[name] = shortfall{0, "The input has no NodeClaims, and the pool's status does not say that it has no nodes"}
+			missing[name] = shortfall{0, 0, "its status does not say that it has no nodes"}
 		}
 	}
 	return missing
@@ -114,6 +116,6 @@ func (c *evaluation) doubt(row *NodePool) {
 		if c.pools[row.Name] == nil && len(c.claims[row.Name]) == 0 {
 			row.Message = "The pool is not in the input either."
 		}
-		row.Message = strings.TrimSpace(s.message() + " " + row.Message)
+		row.Message = strings.TrimSpace(fmt.Sprintf("The %s. Save the cluster again with all of them or, if it was read live, try again. %s", s, row.Message))
 	}
 }

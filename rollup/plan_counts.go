@@ -82,7 +82,7 @@ func (c *evaluation) countUnread(p *poolPlan) {
 	if !inDoubt || row.Action == ActionNone {
 		return
 	}
-	c.warn("NodeClaimsMissing", "NodePool/"+row.Name, "the input lacks some or all of its NodeClaims, so what this change replaces is unknown")
+	c.warn("NodeClaimsMissing", "NodePool/"+row.Name, "the "+lost.String()+", so what this change replaces is unknown")
 	var effect drift.Effect
 	// With no claim to fail them, edits of requirements were filed as harmless.
 	requirements := func(c drift.Change) bool { return strings.HasPrefix(c.Path, "spec.template.") }

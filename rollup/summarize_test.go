@@ -147,7 +147,8 @@ func TestPoolVerdicts(t *testing.T) {
 			delete(w.claim(web1).Labels, v1.NodePoolLabelKey)
 			w.mark(web1, "Drifted", drift.ReasonNodePool, 0)
 			w.Expect(w.claimRow(web1).NodePool).To(BeEmpty())
-			w.Expect(w.report().NodePools).To(And(HaveLen(6), HaveEach(HaveField("Phase", rollup.UpToDate))))
+			w.Expect(w.report().NodePools).To(And(HaveLen(6), HaveEach(HaveField("Counts.Drifted", 0))))
+			w.expectPool("web", "Unknown", rollup.Unknown) // Its status still counts the node.
 		},
 		"scale-up is current": func(w *world) {
 			claim := w.claim(web1)

@@ -104,7 +104,20 @@ func (w *world) gracePeriod(claim string, d time.Duration) {
 }
 
 func (w *world) keepClaims(keep func(*v1.NodeClaim) bool) {
-	w.NodeClaims = slices.DeleteFunc(w.NodeClaims, func(c *v1.NodeClaim) bool { return !keep(c) })
+	w.NodeClaims = slices.DeleteFunc(w.NodeClaims, func(c *v1.NodeClaim) bool {
+		if keep(c) {
+			return false
+		}
+		// A claim takes its Node with it, and is no longer counted.
+		w.Nodes = slices.DeleteFunc(w.Nodes, func(n *corev1.Node) bool { return n.Name == c.Status.NodeName })
+		for _, pool := range w.NodePools {
+			if pool.Name == c.Labels[v1.NodePoolLabelKey] && pool.Status.Nodes != nil {
+				*pool.Status.Nodes--
+				pool.Status.Resources = nil
+			}
+		}
+		return true
+	})
 }
 
 func (w *world) dropPool(name string) {
