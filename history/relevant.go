@@ -10,28 +10,39 @@ import (
 const ConfigMapLabel = "nodedrift.io/history"
 
 const (
-	// Head is the one ConfigMap that changes. It holds the rollouts and the newest terminations.
+	// Head is the one ConfigMap that changes. It holds the newest terminations and rollouts.
 	Head = "head"
-	// Archive is a ConfigMap of older terminations.
+	// Archive is a ConfigMap of older ones.
 	Archive = "archive"
+)
+
+const (
+	kindNode      = "Node"
+	kindNodeClaim = "NodeClaim"
 )
 
 // The reasons of the Events that say where a pod ran and what ended it.
 const (
 	reasonScheduled = "Scheduled"
+	reasonKilling   = "Killing"
 	reasonEvicted   = "Evicted"
 	reasonDisrupted = "Disrupted"
 	// reasonDeleted is on the pod's owner, and names the pod in its message.
 	reasonDeleted = "SuccessfulDelete"
 )
 
-// RelevantEvent reports whether [Read] could use the Event. Dropping all others changes no answer.
+// RelevantEvent reports whether this package could use the Event. Dropping all others changes no answer.
 func RelevantEvent(e *corev1.Event) bool {
 	switch e.Reason {
-	case reasonScheduled, reasonEvicted, reasonDisrupted:
+	case reasonScheduled, reasonKilling, reasonEvicted, reasonDisrupted:
 		return e.InvolvedObject.Kind == "Pod"
 	case reasonDeleted:
 		return true
 	}
-	return interruption.Relevant(e)
+	return aboutNode(e)
+}
+
+func aboutNode(e *corev1.Event) bool {
+	kind := e.InvolvedObject.Kind
+	return (kind == kindNode || kind == kindNodeClaim) && e.InvolvedObject.Name != "" && (isTwin(e) || interruption.Relevant(e))
 }

@@ -1,0 +1,152 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/interruption"
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// Input is a cluster's objects, in any order. Only Now is required. Use keyed fields.
+type Input struct {
+	// NodeClaims and Nodes are those that exist. Nil means that they were not read.
+	NodeClaims []*v1.NodeClaim
+	Nodes      []*corev1.Node
+	// Events may be about anything. See [RelevantEvent].
+	Events []*corev1.Event
+	// ConfigMaps holds the record. Those without [ConfigMapLabel] are passed over.
+	ConfigMaps []*corev1.ConfigMap
+	// Changes has, by pool, the changes of its drifted claims. They may repeat.
+	Changes   map[string][]drift.Change
+	Providers provider.Set
+
+	Now time.Time
+	// Since leaves out what had ended before it.
+	Since time.Time
+}
+
+// History is what has happened to a cluster's nodes. Each list is newest first.
+type History struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Time       time.Time `json:"time"`
+	// From is how far back the input shows what happened.
+	From time.Time `json:"from"`
+	// Since is how far back it was asked to look.
+	Since time.Time `json:"since,omitzero"`
+	// Warnings say what may be missing.
+	Warnings []string `json:"warnings"`
+	// Terminations are the nodes that have gone.
+	Terminations []Termination `json:"terminations"`
+	// Leaving are the nodes that are still being deleted.
+	Leaving  []Termination `json:"leaving,omitempty"`
+	Rollouts []Rollout     `json:"rollouts"`
+	Loops    []Loop        `json:"loops,omitempty"`
+}
+
+// Termination is the end of one node. Events alone may name only its claim, or only its Node.
+type Termination struct {
+	NodeClaim string `json:"nodeClaim"`
+	Node      string `json:"node"`
+	NodePool  string `json:"nodePool"`
+	// Time is when its deletion began.
+	Time time.Time `json:"time,omitzero"`
+	// Gone is when it was last seen, and zero while its claim exists.
+	Gone time.Time `json:"gone,omitzero"`
+	interruption.Termination
+	// Pods are those that it evicted or took with it, as "namespace/name", sorted. The pods of
+	// DaemonSets belong to the node, and are not recorded.
+	Pods []string `json:"pods"`
+	// Drift is set if the claim was seen with Karpenter's Drifted condition, whatever ended it.
+	Drift *Drift `json:"drift,omitempty"`
+}
+
+// Drift is how a claim drifted.
+type Drift struct {
+	Reason string `json:"reason"`
+	// Created is when the claim was, and Since when Karpenter marked it.
+	Created time.Time `json:"created"`
+	Since   time.Time `json:"since"`
+	// Launch is equal for claims that were launched from the same hashes and image.
+	Launch string `json:"launch"`
+}
+
+// Read returns what the record, the Events and the claims that are being deleted show.
+func Read(in Input) *History {
+	l := load(in.ConfigMaps, in.Since)
+	from, warnings := l.reach(in)
+	l.update(in, from)
+	h := &History{
+		APIVersion: "nodedrift.io/v1", Kind: "History", Time: in.Now.UTC(), From: from, Since: in.Since.UTC(),
+		Warnings: append(warnings, l.unmatched(in.Since)...), Terminations: []Termination{}, Rollouts: []Rollout{},
+		Loops: slices.DeleteFunc(findLoops(l.entries), func(loop Loop) bool { return loop.Last.Before(in.Since) }),
+	}
+	for _, e := range l.entries {
+		if e.Pods == nil {
+			e.Pods = []string{}
+		}
+		if e.Gone.IsZero() {
+			h.Leaving = append(h.Leaving, e.Termination)
+		} else if !e.Gone.Before(in.Since) {
+			h.Terminations = append(h.Terminations, e.Termination)
+		}
+	}
+	for _, r := range l.rollouts {
+		if r.Ended.IsZero() || !r.Ended.Before(in.Since) {
+			h.Rollouts = append(h.Rollouts, r.Rollout)
+		}
+	}
+	slices.SortFunc(h.Terminations, newestFirst)
+	slices.SortFunc(h.Leaving, newestFirst)
+	slices.SortFunc(h.Rollouts, func(a, b Rollout) int {
+		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.NodePool, b.NodePool))
+	})
+	return h
+}
+
+func newestFirst(a, b Termination) int {
+	return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(a.NodeClaim, b.NodeClaim), cmp.Compare(a.Node, b.Node))
+}
+
+// Only returns the part that concerns these pools and the pods of this namespace. Either may be empty, for all.
+func (h *History) Only(pools []string, namespace string) *History {
+	out := *h
+	otherPool := func(pool string) bool { return len(pools) > 0 && !slices.Contains(pools, pool) }
+	narrow := func(all []Termination) []Termination {
+		kept := []Termination{}
+		for _, t := range all {
+			if namespace != "" {
+				t.Pods = slices.DeleteFunc(slices.Clone(t.Pods), func(pod string) bool { return !strings.HasPrefix(pod, namespace+"/") })
+			}
+			if !otherPool(t.NodePool) && (namespace == "" || len(t.Pods) > 0) {
+				kept = append(kept, t)
+			}
+		}
+		return kept
+	}
+	out.Terminations, out.Leaving = narrow(h.Terminations), narrow(h.Leaving)
+	touched := map[string]bool{}
+	for _, t := range slices.Concat(out.Terminations, out.Leaving) {
+		touched[t.NodePool] = true
+	}
+	other := func(pool string) bool { return otherPool(pool) || namespace != "" && !touched[pool] }
+	out.Rollouts = slices.DeleteFunc(slices.Clone(h.Rollouts), func(r Rollout) bool { return other(r.NodePool) })
+	out.Loops = slices.DeleteFunc(slices.Clone(h.Loops), func(l Loop) bool { return other(l.NodePool) })
+	return &out
+}
+
+// Node returns the end of the newest node or claim of this name that has gone, or nil.
+func (h *History) Node(name string) *Termination {
+	i := slices.IndexFunc(h.Terminations, func(t Termination) bool { return t.NodeClaim == name || t.Node == name })
+	if i < 0 || name == "" {
+		return nil
+	}
+	return &h.Terminations[i]
+}

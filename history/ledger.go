@@ -1,0 +1,161 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// eventTTL is how long the API server keeps an Event by default.
+const eventTTL = time.Hour
+
+// ledger holds each termination and rollout once, from however many sources it is known.
+type ledger struct {
+	coverage
+	entries  []*entry
+	byName   map[string][]*entry // of the claim and of the node
+	rollouts []*rolloutEntry
+	// forgotten is the time before which a recorder may no longer hold what it has archived.
+	forgotten time.Time
+	// unreadable has the reason for each ConfigMap that could not be decoded.
+	unreadable []error
+}
+
+type entry struct {
+	Termination
+	// counted says that its rollout has counted it, and archived that an archive holds it.
+	counted, archived bool
+}
+
+// add merges what one source knows of a termination into what is known already.
+func (l *ledger) add(t Termination) *entry {
+	for _, name := range [...]string{t.NodeClaim, t.Node} {
+		if i := slices.IndexFunc(l.byName[name], func(e *entry) bool { return e.same(&t) }); i >= 0 {
+			e := l.byName[name][i]
+			e.merge(t)
+			l.index(e)
+			return e
+		}
+	}
+	e := &entry{Termination: t}
+	l.entries = append(l.entries, e)
+	l.index(e)
+	return e
+}
+
+func (l *ledger) index(e *entry) {
+	if l.byName == nil {
+		l.byName = map[string][]*entry{}
+	}
+	for _, name := range [...]string{e.NodeClaim, e.Node} {
+		if name != "" && !slices.Contains(l.byName[name], e) {
+			l.byName[name] = append(l.byName[name], e)
+		}
+	}
+}
+
+func (l *ledger) remove(unwanted func(*entry) bool) {
+	before := len(l.entries)
+	if l.entries = slices.DeleteFunc(l.entries, unwanted); len(l.entries) < before {
+		l.byName = nil
+		for _, e := range l.entries {
+			l.index(e)
+		}
+	}
+}
+
+// same needs times as well as names: a claim's name recurs by chance, and a node's on AWS is its address.
+func (t *Termination) same(other *Termination) bool {
+	slack := time.Minute
+	if t.NodeClaim != "" && other.NodeClaim != "" {
+		if slack = eventTTL; t.NodeClaim != other.NodeClaim {
+			return false
+		}
+	}
+	return !t.goneBefore(other.Time.Add(-slack)) && !other.goneBefore(t.Time.Add(-slack))
+}
+
+func (t *Termination) goneBefore(at time.Time) bool { return !t.Gone.IsZero() && t.Gone.Before(at) }
+
+// clockSkew is how far apart two components may date one moment.
+const clockSkew = 2 * time.Second
+
+func (t *Termination) underWayAt(at time.Time) bool {
+	return !at.Before(t.Time.Add(-clockSkew)) && !t.goneBefore(at.Add(-clockSkew))
+}
+
+// merge keeps what t has, unless the other knows better.
+func (t *Termination) merge(other Termination) {
+	t.NodeClaim, t.Node, t.NodePool = cmp.Or(t.NodeClaim, other.NodeClaim), cmp.Or(t.Node, other.Node), cmp.Or(t.NodePool, other.NodePool)
+	t.Time, t.Gone, t.Drift = kube.Earliest(t.Time, other.Time), cmp.Or(t.Gone, other.Gone), cmp.Or(t.Drift, other.Drift)
+	if other.Outranks(t.Termination) {
+		t.Termination = other.Termination
+	}
+	for _, pod := range other.Pods {
+		t.addPod(pod)
+	}
+}
+
+func (t *Termination) addPod(pod string) {
+	if i, found := slices.BinarySearch(t.Pods, pod); !found {
+		t.Pods = slices.Insert(t.Pods, i, pod)
+	}
+}
+
+// update adds what the objects show. from is since when no termination can have been missed.
+func (l *ledger) update(in Input, from time.Time) {
+	live := newLiveObjects(in)
+	events := groupEvents(in.Events)
+	for _, claim := range in.NodeClaims {
+		if claim.DeletionTimestamp != nil {
+			l.add(fromClaim(claim, live.nodes[claim.Status.NodeName], events.about(claim), in))
+		}
+	}
+	for _, t := range events.terminations(live) {
+		// What has left the ledger must not come back in as new.
+		if !t.Gone.Before(l.forgotten) {
+			l.add(t)
+		}
+	}
+	var newlyGone []*entry
+	for _, e := range l.entries {
+		// It went while nobody was recording, and left no Event.
+		if e.Gone.IsZero() && in.NodeClaims != nil && live.claims[e.NodeClaim] == nil {
+			e.Gone = kube.Latest(e.Time, l.Updated)
+		}
+		if !e.Gone.IsZero() && !e.counted {
+			e.counted, newlyGone = true, append(newlyGone, e)
+			if e.Cause == interruption.Unknown {
+				e.Message = pastTense(e)
+			}
+		}
+	}
+	l.addEvictions(in.Events)
+	l.advanceRollouts(newlyGone, in, from)
+}
+
+func pastTense(e *entry) string {
+	if e.Node == "" {
+		return "Nothing shows why the NodeClaim was deleted, or that it had a Node. A launch that fails or times out ends so."
+	}
+	return "Nothing shows why the node was deleted. A delete by hand ends so, and an expiry that no controller recorded."
+}
+
+// unmatched warns of claims and Nodes that may be two halves of one termination.
+func (l *ledger) unmatched(since time.Time) []string {
+	var nodes []string
+	for _, e := range l.entries {
+		if e.NodeClaim == "" && !e.goneBefore(since) {
+			nodes = append(nodes, e.Node)
+		}
+	}
+	if len(nodes) == 0 {
+		return nil
+	}
+	slices.Sort(nodes)
+	return []string{fmt.Sprintf("no Event ties %s to a NodeClaim, so the pool is unknown, and the claim may be listed apart", kube.SomeOf(nodes))}
+}

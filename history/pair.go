@@ -1,0 +1,108 @@
+package history
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+)
+
+// pair finds the Node of each claim, once both have gone. No Event of Karpenter's names the two together.
+func (x *nodeEvents) pair(claims, nodes []*subject) map[*subject]*subject {
+	if len(claims) == 0 || len(nodes) == 0 {
+		return nil
+	}
+	nodeOf := x.pairTwins()
+	byName := map[string]*subject{}
+	for _, claim := range claims {
+		byName[claim.name] = claim
+	}
+	for _, node := range nodes {
+		if claim := namedIn(node.name, byName); claim != nil {
+			nodeOf[claim] = node
+		}
+	}
+	for _, claim := range claims {
+		// The node that bore the name when the claim went.
+		for _, node := range x.byName[subjectName{kindNode, claim.relatedNode()}] {
+			if !kube.FirstSeen(node.events[0]).After(kube.LastSeen(claim.events[len(claim.events)-1])) {
+				nodeOf[claim] = node
+			}
+		}
+	}
+	return nodeOf
+}
+
+// namedIn finds the claim in a node's name, where most providers put it between dashes. The longest wins.
+func namedIn(node string, claims map[string]*subject) *subject {
+	words := strings.Split(node, "-")
+	for n := len(words); n >= 2; n-- {
+		for i := 0; i+n <= len(words); i++ {
+			if claim := claims[strings.Join(words[i:i+n], "-")]; claim != nil {
+				return claim
+			}
+		}
+	}
+	return nil
+}
+
+// isTwin reports an Event that Karpenter sends about a claim and about its Node, one straight after the other.
+func isTwin(e *corev1.Event) bool {
+	switch e.Reason {
+	case "DisruptionBlocked", "DisruptionTerminating", "TerminatingOnInterruption", "SpotInterrupted", "TerminationGracePeriodExpiring":
+		return true
+	}
+	return false
+}
+
+// pairTwins pairs twins between which no other of their kind was sent. A claim or Node that two
+// pairs disagree on is left out.
+func (x *nodeEvents) pairTwins() map[*subject]*subject {
+	type kind struct{ reason, message string }
+	type run struct {
+		first, last sentEvent
+		// open counts the Events about claims less those about Nodes.
+		length, open int
+	}
+	runs := map[kind]run{}
+	partner, disputed := map[*subject]*subject{}, map[*subject]bool{}
+	for _, e := range x.all {
+		if !isTwin(e.Event) {
+			continue
+		}
+		key := kind{e.Reason, strings.ReplaceAll(e.Message, kindNodeClaim, kindNode)}
+		r := runs[key]
+		if r.open == 0 || e.at.Sub(r.last.at) > time.Second {
+			r = run{first: e}
+		}
+		if r.last, r.length, r.open = e, r.length+1, r.open+1; e.subject.kind == kindNode {
+			r.open -= 2
+		}
+		if runs[key] = r; r.length == 2 && r.open == 0 {
+			for s, other := range map[*subject]*subject{e.subject: r.first.subject, r.first.subject: e.subject} {
+				disputed[s] = disputed[s] || partner[s] != nil && partner[s] != other
+				partner[s] = other
+			}
+		}
+	}
+	nodeOf := map[*subject]*subject{}
+	for s, other := range partner {
+		if s.kind == kindNodeClaim && !disputed[s] && !disputed[other] {
+			nodeOf[s] = other
+		}
+	}
+	return nodeOf
+}
+
+// sentAt is finer than an Event's timestamps: client-go ends its name with the nanosecond, in hexadecimal.
+func sentAt(e *corev1.Event) time.Time {
+	first := kube.FirstSeen(e)
+	nanoseconds, err := strconv.ParseInt(e.Name[strings.LastIndexByte(e.Name, '.')+1:], 16, 64)
+	if exact := time.Unix(0, nanoseconds); err == nil && exact.Sub(first).Abs() <= time.Second {
+		return exact
+	}
+	return first
+}

@@ -1,0 +1,166 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// PodEnd is what ended a pod.
+type PodEnd struct {
+	// Time is when it was evicted or deleted, if an Event says.
+	Time time.Time
+	// Termination is that of its node, and nil if no node's end was involved. Its evidence is
+	// Inferred if only times tie the pod to it, and it names no node if several would fit.
+	Termination *Termination
+	// DeletedBy is "Kind/name" of the owner that deleted the pod.
+	DeletedBy string
+	// Message says what ended the pod when Termination is nil.
+	Message string
+}
+
+// WhyPod says what ended the last pod of this name that has gone. It fails if nothing shows that.
+func WhyPod(in Input, namespace, name string) (*PodEnd, error) {
+	l := load(in.ConfigMaps, time.Time{})
+	from, _ := l.reach(in)
+	pod := namespace + "/" + name
+	var recorded *entry
+	for _, e := range l.entries {
+		if _, listed := slices.BinarySearch(e.Pods, pod); listed && (recorded == nil || e.Time.After(recorded.Time)) {
+			recorded = e
+		}
+	}
+	l.update(in, from)
+
+	events := groupPodEvents(in.Events)[pod]
+	last := events.lastEnd()
+	switch {
+	case recorded != nil && (last == nil || !recorded.goneBefore(kube.LastSeen(last).Add(-clockSkew)) && !scaledDown(last)):
+		end := &PodEnd{Termination: &recorded.Termination}
+		if last != nil && recorded.underWayAt(kube.LastSeen(last)) {
+			end.Time = kube.LastSeen(last)
+		}
+		return end, nil
+	case last != nil:
+		return l.explain(last, events.nodeOf(last)), nil
+	case len(events) > 0:
+		if end := l.byLastNode(events, newLiveObjects(in)); end != nil {
+			return end, nil
+		}
+	}
+	if l.Updated.IsZero() {
+		return nil, fmt.Errorf("there is no pod %s on any node, and no Event says what ended one: Events are kept for an hour by default, and no record of nodedrift's controller was found", pod)
+	}
+	return nil, fmt.Errorf("there is no pod %s on any node, no Event says what ended one, and the record since %s has no Karpenter node that took one with it",
+		pod, from.Format(time.RFC3339))
+}
+
+// lastEnd returns the Event of the last eviction or deletion, or nil. A StatefulSet also deletes a
+// pod that was evicted, so an eviction stands until another pod of the name is scheduled.
+func (events podEvents) lastEnd() (last *corev1.Event) {
+	evicted := false
+	for _, e := range events {
+		switch {
+		case e.Reason == reasonScheduled && last != nil && e.InvolvedObject.UID != last.InvolvedObject.UID:
+			evicted = false
+		case e.Reason == reasonEvicted || byKarpenter(e):
+			last, evicted = e, true
+		case e.Reason == reasonDeleted && !evicted:
+			last = e
+		}
+	}
+	return last
+}
+
+// scaledDown reports a deletion that cannot have followed from anything else. A ReplicaSet deletes
+// only running pods that it has too many of, while other owners also clear away pods that were lost.
+func scaledDown(e *corev1.Event) bool {
+	return e.Reason == reasonDeleted && e.InvolvedObject.Kind == "ReplicaSet"
+}
+
+func (l *ledger) explain(e *corev1.Event, node string) *PodEnd {
+	end := &PodEnd{Time: kube.LastSeen(e)}
+	found := l.evictors(e, node, l.entries)
+	switch {
+	case scaledDown(e) || e.Reason == reasonDeleted && len(found) == 0:
+		end.DeletedBy = e.InvolvedObject.Kind + "/" + e.InvolvedObject.Name
+		end.Message = fmt.Sprintf("Its %s %s deleted it, as in a restart, an update or a scale-down.", e.InvolvedObject.Kind, e.InvolvedObject.Name)
+	case e.Reason == reasonEvicted && !byKarpenter(e):
+		end.Message = "It was evicted, but not by Karpenter: " + kube.Shorten(e.Message)
+	case len(found) == 1 && node != "":
+		end.Termination = &found[0].Termination
+	default:
+		end.Termination = byTime(e, found)
+		if node != "" {
+			end.Termination.Node = node
+		}
+	}
+	return end
+}
+
+// byTime answers for a pod whose node no Event names, from the nodes that were being deleted when it went.
+func byTime(e *corev1.Event, found []*entry) *Termination {
+	t, message := Termination{Pods: []string{}}, "Karpenter evicted it to drain a node, and nothing shows why that node went."
+	t.Cause, t.Evidence = interruption.Unknown, interruption.None
+	if len(found) > 0 {
+		var nodes []string
+		for _, other := range found {
+			nodes = append(nodes, fmt.Sprintf("%s (%s)", other.Node, other.Cause))
+		}
+		slices.Sort(nodes)
+		message = "No Event names its node. Being deleted at that time: " + kube.SomeOf(nodes) + "."
+	}
+	switch {
+	case !byKarpenter(e):
+		message = fmt.Sprintf("Its %s deleted it, as it would for an update and for a pod that was lost. %s", e.InvolvedObject.Kind, message)
+	case len(found) == 1:
+		t = found[0].Termination
+		t.Evidence = weakened(t.Evidence)
+		message = "No Event names its node, but no other was being drained at that time. " + t.Message
+	case len(found) > 1 && !slices.ContainsFunc(found, func(other *entry) bool { return other.Cause != found[0].Cause }):
+		t.Cause, t.Evidence = found[0].Cause, weakened(found[0].Evidence)
+	}
+	if cause := namedCause(e); cause != "" && !t.Cause.Involuntary() {
+		t.Cause, t.Evidence = cause, interruption.Observed
+		if len(found) == 0 {
+			message = "Karpenter's Evicted Event names the cause."
+		}
+	}
+	t.Message = message
+	return &t
+}
+
+func weakened(evidence interruption.Evidence) interruption.Evidence {
+	if evidence == interruption.Observed {
+		return interruption.Inferred
+	}
+	return evidence
+}
+
+// byLastNode answers for a pod that nothing is known to have evicted or deleted, from what became of its node.
+func (l *ledger) byLastNode(events podEvents, live liveObjects) *PodEnd {
+	last := events[len(events)-1]
+	name, seen := events.nodeOf(last), kube.LastSeen(last)
+	var next *entry
+	for _, e := range l.byName[name] {
+		if !e.goneBefore(seen) && (next == nil || e.Time.Before(next.Time)) {
+			next = e
+		}
+	}
+	if next != nil {
+		t := next.Termination
+		if last.Reason != reasonKilling || !t.underWayAt(seen) {
+			t.Evidence, t.Message = weakened(t.Evidence), "The pod ran on that node, but nothing shows that it was still there. "+t.Message
+		}
+		return &PodEnd{Termination: &t}
+	}
+	if node := live.nodes[name]; node != nil && node.DeletionTimestamp == nil && !node.CreationTimestamp.After(seen) {
+		return &PodEnd{Message: "Its node " + name + " is still there, and no Event shows that Karpenter evicted it."}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package history
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+// podEvents are the Events of all the pods that bore one name, oldest first. A StatefulSet uses a name again.
+type podEvents []*corev1.Event
+
+// deletedPod finds the pod in the words of a ReplicaSet, Job or DaemonSet, and in those of a StatefulSet.
+var deletedPod = regexp.MustCompile(`Deleted pod: (\S+)$|[Dd]elete Pod (\S+) in StatefulSet`)
+
+// groupPodEvents is keyed by "namespace/name".
+func groupPodEvents(events []*corev1.Event) map[string]podEvents {
+	pods := map[string]podEvents{}
+	for _, e := range events {
+		name := e.InvolvedObject.Name
+		if e.Reason == reasonDeleted {
+			match := deletedPod.FindStringSubmatch(e.Message)
+			if match == nil {
+				continue
+			}
+			name = match[1] + match[2]
+		} else if e.InvolvedObject.Kind != "Pod" || !RelevantEvent(e) {
+			continue
+		}
+		key := cmp.Or(e.InvolvedObject.Namespace, e.Namespace) + "/" + name
+		pods[key] = append(pods[key], e)
+	}
+	for _, events := range pods {
+		slices.SortFunc(events, func(a, b *corev1.Event) int {
+			return cmp.Or(kube.LastSeen(a).Compare(kube.LastSeen(b)), cmp.Compare(a.Name, b.Name))
+		})
+	}
+	return pods
+}
+
+// byKarpenter tells its evictions from the kubelet's, which have the same reason.
+func byKarpenter(e *corev1.Event) bool {
+	return e.Reason == reasonEvicted && strings.HasPrefix(e.Message, "Evicted pod") ||
+		e.Reason == reasonDisrupted && strings.HasPrefix(e.Message, "Deleting the pod to accommodate")
+}
+
+// namedCause is the cause in the Event of an eviction, or "". Karpenter names only its own disruptions there.
+func namedCause(eviction *corev1.Event) interruption.Cause {
+	switch cause := interruption.Cause(strings.TrimPrefix(eviction.Message, "Evicted pod: ")); cause {
+	case interruption.Drifted, interruption.Underutilized, interruption.Empty:
+		return cause
+	}
+	return ""
+}
+
+// nodeOf returns the node of the pod that an Event is about, if the scheduler's or the kubelet's Event is left.
+func (events podEvents) nodeOf(of *corev1.Event) string {
+	for _, e := range slices.Backward(events) {
+		samePod := e.InvolvedObject.UID == of.InvolvedObject.UID
+		if of.Reason == reasonDeleted || of.InvolvedObject.UID == "" {
+			samePod = !kube.FirstSeen(e).After(kube.LastSeen(of))
+		}
+		switch {
+		case !samePod || byKarpenter(e):
+		case e.Reason == reasonScheduled:
+			if _, node, ok := strings.Cut(e.Message, " to "); ok {
+				return node
+			}
+		case e.Reason == reasonKilling || e.Reason == reasonEvicted:
+			if node := cmp.Or(e.Source.Host, e.ReportingInstance); node != "" {
+				return node
+			}
+		}
+	}
+	return ""
+}
+
+// evictors returns the terminations that may have made an eviction: that of the pod's node or, if
+// that is unknown, all among the candidates that were under way and do not contradict its Event.
+func (l *ledger) evictors(eviction *corev1.Event, node string, candidates []*entry) (found []*entry) {
+	if node != "" {
+		candidates = l.byName[node]
+	}
+	cause, at := namedCause(eviction), kube.LastSeen(eviction)
+	for _, e := range candidates {
+		// The cloud can take a node that Karpenter was draining already.
+		fits := node != "" || cause == "" || cause == e.Cause || e.Cause == interruption.Unknown || e.Cause.Involuntary()
+		if e.Node != "" && e.underWayAt(at) && fits {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+func (l *ledger) addEvictions(events []*corev1.Event) {
+	var oldest time.Time
+	for _, e := range events {
+		if byKarpenter(e) {
+			oldest = kube.Earliest(oldest, kube.LastSeen(e))
+		}
+	}
+	if oldest.IsZero() {
+		return
+	}
+	recent := slices.DeleteFunc(slices.Clone(l.entries), func(e *entry) bool { return e.goneBefore(oldest.Add(-clockSkew)) })
+	for pod, events := range groupPodEvents(events) {
+		for _, e := range events {
+			if !byKarpenter(e) {
+				continue
+			}
+			if found := l.evictors(e, events.nodeOf(e), recent); len(found) == 1 {
+				found[0].addPod(pod)
+			}
+		}
+	}
+}

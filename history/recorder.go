@@ -1,0 +1,188 @@
+package history
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+)
+
+// Recorder keeps the record. Tell it of every change with [Recorder.Notice]. Give it the stored
+// record with [Recorder.Restore], at the start and after any write has failed. Then call
+// [Recorder.Next] every [WriteInterval].
+//
+// The zero value is ready, with the defaults. It is not safe for concurrent use.
+type Recorder struct {
+	// Namespace is where the ConfigMaps are.
+	Namespace string
+	// Retention is how long an entry is kept. Zero means a week.
+	Retention time.Duration
+	// MaxBytes bounds the archives together. Zero means 13 MiB, which with the head is under 20 MiB even in base64.
+	MaxBytes int
+
+	ledger
+	stored
+
+	// These are what the objects will no longer show at the next look.
+	goneClaims []departure[*v1.NodeClaim]
+	goneNodes  map[string]departure[*corev1.Node]
+	gonePods   map[string]map[string]time.Time // by node and pod: when it was deleted
+	swept      time.Time
+}
+
+type departure[T any] struct {
+	object T
+	at     time.Time
+}
+
+// WriteInterval is how often to call [Recorder.Next].
+const WriteInterval = 10 * time.Second
+
+// memory is how long a departure is kept in mind. A termination handler drains a node minutes before its claim is deleted.
+const memory = 15 * time.Minute
+
+// Notice takes a NodeClaim, Node or Pod that has changed or, if gone, its last state. It keeps the
+// claims and Nodes, which must not be modified. A replica that is standing by should call it too.
+func (r *Recorder) Notice(object metav1.Object, gone bool, now time.Time) {
+	now = now.UTC().Truncate(time.Second)
+	r.sweep(now)
+	switch o := object.(type) {
+	case *v1.NodeClaim:
+		if gone {
+			r.goneClaims = append(r.goneClaims, departure[*v1.NodeClaim]{o, now})
+		}
+	case *corev1.Node:
+		if gone {
+			r.goneNodes[o.Name] = departure[*corev1.Node]{o, now}
+		}
+	case *corev1.Pod:
+		if (gone || o.DeletionTimestamp != nil) && movable(o) {
+			if r.gonePods[o.Spec.NodeName] == nil {
+				r.gonePods[o.Spec.NodeName] = map[string]time.Time{}
+			}
+			r.gonePods[o.Spec.NodeName][o.Namespace+"/"+o.Name] = deletedAt(o, now)
+		}
+	}
+}
+
+// movable leaves out pods that have finished, and those that belong to their node.
+func movable(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
+		!slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "DaemonSet" || o.Kind == kindNode })
+}
+
+// deletedAt goes by the API server's clock, like a claim's deletion. A pod's timestamp is the end of its grace period.
+func deletedAt(pod *corev1.Pod, now time.Time) time.Time {
+	if pod.DeletionTimestamp == nil || pod.DeletionGracePeriodSeconds == nil {
+		return now
+	}
+	return pod.DeletionTimestamp.UTC().Add(-time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
+}
+
+func (r *Recorder) sweep(now time.Time) {
+	if r.goneNodes == nil {
+		r.goneNodes, r.gonePods = map[string]departure[*corev1.Node]{}, map[string]map[string]time.Time{}
+	}
+	if now.Sub(r.swept) < time.Minute {
+		return
+	}
+	r.swept = now
+	old := func(at time.Time) bool { return now.Sub(at) > memory }
+	r.goneClaims = slices.DeleteFunc(r.goneClaims, func(d departure[*v1.NodeClaim]) bool { return old(d.at) })
+	maps.DeleteFunc(r.goneNodes, func(_ string, d departure[*corev1.Node]) bool { return old(d.at) })
+	maps.DeleteFunc(r.gonePods, func(_ string, pods map[string]time.Time) bool {
+		maps.DeleteFunc(pods, func(_ string, at time.Time) bool { return old(at) })
+		return len(pods) == 0
+	})
+}
+
+// Restore merges the stored record into what has not been written yet. It fails if a newer version
+// wrote the head, which must then be left alone. A damaged ConfigMap is replaced or deleted in time.
+func (r *Recorder) Restore(configMaps []*corev1.ConfigMap, now time.Time) error {
+	r.stored = stored{}
+	for _, c := range ofRecord(configMaps) {
+		p, err := decode(c)
+		if c.Name == headName {
+			if errors.Is(err, errNewerFormat) {
+				return err
+			}
+			r.headVersion = c.ResourceVersion
+		}
+		p = cmp.Or(p, &page{})
+		if c.Name != headName {
+			r.archives = append(r.archives, describeArchive(c, p))
+		}
+		r.addPage(p, c.Name != headName)
+		r.forget(now) // One archive at a time, so that the week is never in memory at once.
+	}
+	return nil
+}
+
+// observe brings the ledger up to date. pods are those that exist.
+func (r *Recorder) observe(in Input, pods []*corev1.Pod) {
+	r.sweep(in.Now)
+	if r.From.IsZero() {
+		r.From = eventsReach(in)
+	}
+	if g, ok := r.gapUntilNow(in); ok {
+		r.Gaps = append(r.Gaps, g)
+	}
+	// A Node that goes before its claim takes its evidence with it.
+	nodes := kube.ByName(in.Nodes)
+	for name, d := range r.goneNodes {
+		nodes[name] = cmp.Or(nodes[name], d.object)
+	}
+	if len(r.goneClaims) > 0 {
+		events := groupEvents(in.Events)
+		for _, d := range r.goneClaims {
+			t := fromClaim(d.object, nodes[d.object.Status.NodeName], events.about(d.object), in)
+			t.Time, t.Gone = cmp.Or(t.Time, d.at), kube.Latest(t.Time, d.at)
+			r.add(t)
+		}
+		r.goneClaims = nil
+	}
+	r.update(in, r.From)
+	r.addPods(pods, in.Now)
+	r.Updated = in.Now
+	r.forget(in.Now)
+}
+
+// addPods gives each termination the pods that left its node while it was under way, and those that the node left behind.
+func (r *Recorder) addPods(pods []*corev1.Pod, now time.Time) {
+	ending := map[string][]*entry{}
+	for _, e := range r.entries {
+		if e.archived || e.goneBefore(r.Updated.Add(-settle)) {
+			continue
+		}
+		ending[e.Node] = append(ending[e.Node], e)
+		began := e.Time
+		if e.Cause.Involuntary() {
+			began = kube.Earliest(began, e.NoticeTime)
+		}
+		for pod, at := range r.gonePods[e.Node] {
+			if !at.Before(began) && !e.goneBefore(at.Add(-clockSkew)) {
+				e.addPod(pod)
+			}
+		}
+	}
+	if len(ending) == 0 {
+		return
+	}
+	for _, pod := range pods {
+		for _, e := range ending[pod.Spec.NodeName] {
+			leftBehind := !e.Gone.IsZero() && pod.DeletionTimestamp == nil
+			evicted := pod.DeletionTimestamp != nil && !deletedAt(pod, now).Before(e.Time)
+			// A pod that is younger than the node's end is on another node of the same name.
+			if (leftBehind || evicted) && movable(pod) && !e.goneBefore(pod.CreationTimestamp.Time) {
+				e.addPod(pod.Namespace + "/" + pod.Name)
+			}
+		}
+	}
+}
