@@ -46,6 +46,9 @@ func fromClaim(claim *v1.NodeClaim, node *corev1.Node, events []*corev1.Event, i
 		Termination: Departed(interruption.Input{NodeClaim: claim, Node: node, Events: events, Providers: in.Providers, Now: in.Now}),
 	}
 	t.Message = kube.Shorten(t.Message)
+	if t.Cause == interruption.Unknown && t.Node == "" {
+		t.Message = "The NodeClaim never had a Node, as when a launch fails or times out."
+	}
 	if claim.DeletionTimestamp != nil {
 		t.Time = claim.DeletionTimestamp.UTC()
 	}

@@ -66,7 +66,7 @@ func (l *ledger) reach(in Input) (from time.Time, warnings []string) {
 	}
 	for _, g := range l.Gaps {
 		if g.To.After(in.Since) {
-			warn("nothing was recorded from %s to %s, while the controller was not running", stamp(g.From), stamp(g.To))
+			warn("the controller was not running for some or all of the time from %s to %s, so nodes that went then may be missing", stamp(g.From), stamp(g.To))
 		}
 	}
 	if g, ok := l.gapUntilNow(in); ok {

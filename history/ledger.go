@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
-	"github.com/nodedrift/nodedrift/interruption"
 )
 
 // eventTTL is how long the API server keeps an Event by default.
@@ -129,20 +128,10 @@ func (l *ledger) update(in Input, from time.Time) {
 		}
 		if !e.Gone.IsZero() && !e.counted {
 			e.counted, newlyGone = true, append(newlyGone, e)
-			if e.Cause == interruption.Unknown {
-				e.Message = pastTense(e)
-			}
 		}
 	}
 	l.addEvictions(in.Events)
 	l.advanceRollouts(newlyGone, in, from)
-}
-
-func pastTense(e *entry) string {
-	if e.Node == "" {
-		return "Nothing shows why the NodeClaim was deleted, or that it had a Node. A launch that fails or times out ends so."
-	}
-	return "Nothing shows why the node was deleted. A delete by hand ends so, and an expiry that no controller recorded."
 }
 
 // unmatched warns of claims and Nodes that may be two halves of one termination.

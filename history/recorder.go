@@ -120,6 +120,7 @@ func (r *Recorder) Restore(configMaps []*corev1.ConfigMap, now time.Time) error 
 			r.archives = append(r.archives, describeArchive(c, p))
 		}
 		r.addPage(p, c.Name != headName)
+		slices.SortStableFunc(r.entries, func(a, b *entry) int { return a.Time.Compare(b.Time) })
 		r.forget(now) // One archive at a time, so that the week is never in memory at once.
 	}
 	return nil

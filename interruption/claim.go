@@ -15,7 +15,7 @@ import (
 	"github.com/nodedrift/nodedrift/provider"
 )
 
-const noEvidence = "The node is going away and nothing shows why, as after a manual delete or once its Events have expired."
+const noEvidence = "Nothing shows why, as after a manual delete or once the Events have expired."
 
 func (cl *classifier) readDeletion() {
 	if c := cl.NodeClaim; c != nil && c.DeletionTimestamp != nil {

@@ -112,7 +112,7 @@ func (cl *classifier) decide() *Termination {
 		switch {
 		case s.mayFollowDeletion && !cl.precedesDeletion(s):
 			valid = append(valid, signal{origin: fromEvent, Termination: unknown(
-				"The instance is shutting down, but that follows every deletion and nothing shows what started this one.")})
+				"The instance began to shut down, but that follows every deletion and nothing shows what started this one.")})
 		case cl.stands(s, going):
 			valid = append(valid, s)
 		}

@@ -26,15 +26,15 @@ func LaunchOf(in Input, name string) (drift.Launch, error) {
 }
 
 // Why says why a node or claim is going away, or returns nil if it is staying. The input needs no
-// NodePool, and Events are enough once both objects have gone. It fails if nothing in the input
+// NodePool. Once both objects have gone it answers as [Gone] does. It fails if nothing in the input
 // shows whether the node exists.
 func Why(in Input, name string) (*interruption.Termination, error) {
-	subject := interruption.Input{
-		NodeClaim: findClaim(in, name), Events: slices.Clone(in.Events), Name: name,
-		Providers: in.Options.Providers, Now: in.Now,
+	if gone := Gone(in, name); gone != nil {
+		return &gone.Termination, nil
 	}
-	for _, e := range in.EventsV1 {
-		subject.Events = append(subject.Events, interruption.CoreEvent(e))
+	subject := interruption.Input{
+		NodeClaim: findClaim(in, name), Events: allEvents(in), Name: name,
+		Providers: in.Options.Providers, Now: in.Now,
 	}
 	if subject.NodeClaim != nil {
 		subject.Node = findNode(in.Nodes, subject.NodeClaim.Status.NodeName)
@@ -43,7 +43,7 @@ func Why(in Input, name string) (*interruption.Termination, error) {
 	}
 	termination := interruption.Classify(subject)
 	if termination == nil && subject.NodeClaim == nil && subject.Node == nil {
-		return nil, fmt.Errorf("there is no Node or NodeClaim %q, and no Event says that one has gone; Events are kept for an hour by default", name)
+		return nil, fmt.Errorf("there is no Node or NodeClaim %q, and no Event or record says that one has gone; Events are kept for an hour by default, and the record of nodedrift's controller for a week", name)
 	}
 	return termination, nil
 }

@@ -1,0 +1,108 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/nodedrift/nodedrift/history"
+	"github.com/nodedrift/nodedrift/interruption"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// History shows the nodes that have gone and the rollouts, newest first.
+func History(h *history.History, o Options) *Document {
+	type row = history.Termination
+	d := &Document{conclusion: historyConclusion(h)}
+	rows := slices.Concat(h.Leaving, h.Terminations)
+	shown := o.most(len(rows), 50)
+	d.table(tableOf(rows[:shown], []column[row]{
+		{"DELETED", true, func(t *row) span { return span{text: t.Time.Format(time.RFC3339)} }},
+		{"TOOK", true, func(t *row) span {
+			if t.Gone.IsZero() {
+				return span{"still there", busy}
+			}
+			return span{text: duration.HumanDuration(t.Gone.Sub(t.Time))}
+		}},
+		{"NODEPOOL", true, func(t *row) span { return span{text: t.NodePool} }},
+		{"NODECLAIM", true, func(t *row) span { return span{text: t.NodeClaim} }},
+		{"NODE", o.Wide || slices.ContainsFunc(rows[:shown], func(t row) bool { return t.NodeClaim == "" }), func(t *row) span { return span{text: t.Node} }},
+		{"CAUSE", true, func(t *row) span {
+			if t.Evidence == interruption.Inferred {
+				return text("%s (inferred)", t.Cause)
+			}
+			return span{text: string(t.Cause)}
+		}},
+		{"PODS", true, func(t *row) span { return span{text: o.some(t.Pods, 2)} }},
+	}))
+	if shown < len(rows) {
+		d.paragraph(text("… and %d older (-o wide lists all)", len(rows)-shown).in(faint))
+	}
+	d.table(o.rolloutTable(h))
+	var loops []item
+	for _, loop := range h.Loops {
+		loops = append(loops, bullet(0, text("%s looped", loop.NodePool).in(bad), text(", last%s. %s", at(loop.Last, h.Time), loop.Message)))
+	}
+	d.list(loops)
+	return d
+}
+
+func (o Options) rolloutTable(h *history.History) [][]span {
+	type row = history.Rollout
+	atLeast := func(r *row, s string) span {
+		if r.Partial {
+			s += "+"
+		}
+		return span{text: s}
+	}
+	return tableOf(h.Rollouts, []column[row]{
+		{"ROLLOUT STARTED", true, func(r *row) span { return span{text: r.Started.Format(time.RFC3339)} }},
+		{"TOOK", true, func(r *row) span {
+			if r.Ended.IsZero() {
+				return text("%s so far", age(r.Started, h.Time)).in(busy)
+			}
+			return atLeast(r, age(r.Started, r.Ended))
+		}},
+		{"NODEPOOL", true, func(r *row) span { return span{text: r.NodePool} }},
+		{"REPLACED", true, func(r *row) span { return atLeast(r, strconv.Itoa(r.Nodes)) }},
+		{"LEFT", true, func(r *row) span { return number(r.Remaining, busy) }},
+		{"WHAT CHANGED", true, func(r *row) span { return span{text: o.shortChanges(r.Changes, r.MoreChanges)} }},
+	})
+}
+
+func historyConclusion(h *history.History) span {
+	since := "since " + moment(h.Since, h.Time)
+	if !h.Since.After(h.From) {
+		since = "since " + moment(h.From, h.Time) + ", which is as far back as can be seen"
+	}
+	if len(h.Terminations) == 0 {
+		return text("No node to show that has gone %s.", since)
+	}
+	counts := map[interruption.Cause]int{}
+	for i := range h.Terminations {
+		counts[h.Terminations[i].Cause]++
+	}
+	var causes []string
+	for _, cause := range slices.SortedFunc(maps.Keys(counts), func(a, b interruption.Cause) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }) {
+		causes = append(causes, fmt.Sprintf("%d %s", counts[cause], cause))
+	}
+	return text("%s went %s: %s.", plural(len(h.Terminations), "node"), since, strings.Join(causes, ", "))
+}
+
+// estimateItems is empty without an estimate.
+func estimateItems(e *rollup.Estimate, now time.Time) []item {
+	if e == nil {
+		return nil
+	}
+	finish := "any moment now"
+	if e.Finish.After(now) {
+		finish = "about " + moment(e.Finish, now)
+	}
+	return []item{bullet(1, text("Estimate: done %s, at a measured %s for each node", finish, duration.HumanDuration(time.Duration(e.SecondsPerNode)*time.Second)))}
+}
