@@ -14,6 +14,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/history"
 	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/snapshot"
 	"github.com/nodedrift/nodedrift/workload"
@@ -48,6 +49,7 @@ type index struct {
 	pods       func() podIndex
 	pdbs       func() pdbIndex
 	simulation func() *workload.Simulation
+	past       func() *history.History
 	unlaunched func() []string
 	missing    func() map[string]shortfall
 }
@@ -75,6 +77,7 @@ func newIndex(in Input) (*index, error) {
 		pdbs:       sync.OnceValue(func() pdbIndex { return newPDBIndex(in.PodDisruptionBudgets) }),
 		unlaunched: sync.OnceValue(func() []string { return unlaunchedClaims(in.NodeClaims, in.Now) }),
 		missing:    sync.OnceValue(func() map[string]shortfall { return missingClaims(&in) }),
+		past:       sync.OnceValue(func() *history.History { return recentPast(in) }),
 		events:     newEventIndex(in.Events, in.EventsV1),
 		snapshots:  snapshot.NewIndex(in.ConfigMaps),
 	}

@@ -20,8 +20,8 @@ type Estimate struct {
 	SecondsPerNode int `json:"secondsPerNode"`
 }
 
-// pace is what was measured in one rollout.
-type pace struct {
+// measurement is the pace of one rollout.
+type measurement struct {
 	// deletions are the times at which its drifted claims were deleted, oldest first.
 	deletions []time.Time
 	perNode   time.Duration
@@ -86,13 +86,13 @@ func (r *rollout) estimateFromStart(nodes int, blockers []BlockerGroup) *Estimat
 	return r.newEstimate(p, finish)
 }
 
-func (r *rollout) newEstimate(p pace, finish time.Time) *Estimate {
+func (r *rollout) newEstimate(p measurement, finish time.Time) *Estimate {
 	perNode := p.under(max(r.allowedAt(r.after(p, r.Now, 0)), 1))
 	return &Estimate{Finish: finish.UTC().Round(time.Second), SecondsPerNode: max(int(perNode.Round(time.Second).Seconds()), 1)}
 }
 
 // project returns the earliest end for nodes that have not been started, or zero if none can be told.
-func (r *rollout) project(waiting int, blockers []BlockerGroup) (p pace, finish time.Time) {
+func (r *rollout) project(waiting int, blockers []BlockerGroup) (p measurement, finish time.Time) {
 	free := r.Now
 	for _, b := range blockers {
 		if !b.Passing && b.Until.IsZero() {
@@ -100,7 +100,7 @@ func (r *rollout) project(waiting int, blockers []BlockerGroup) (p pace, finish 
 		}
 		free = kube.Latest(free, b.Until)
 	}
-	p, measured := r.pace()
+	p, measured := r.measurement()
 	if !measured {
 		return p, time.Time{}
 	}
@@ -115,7 +115,7 @@ func (r *rollout) project(waiting int, blockers []BlockerGroup) (p pace, finish 
 }
 
 // under is the time for each node when the budget allows so many at once.
-func (p pace) under(allowed int) time.Duration {
+func (p measurement) under(allowed int) time.Duration {
 	return max(p.perNode, p.cycle/time.Duration(allowed), time.Millisecond)
 }
 
@@ -126,7 +126,7 @@ func (r *rollout) allowedAt(at time.Time) int {
 
 // after returns the moment, with the budget open, by which so many nodes have had their turn. It is
 // zero if the schedules do not get there.
-func (r *rollout) after(p pace, at time.Time, nodes int) time.Time {
+func (r *rollout) after(p measurement, at time.Time, nodes int) time.Time {
 	const steps = 5000
 	left := float64(nodes)
 	for range steps {
@@ -145,8 +145,8 @@ func (r *rollout) after(p pace, at time.Time, nodes int) time.Time {
 	return time.Time{}
 }
 
-// pace is that of the pool's newest rollout that can be measured.
-func (r *rollout) pace() (pace, bool) {
+// measurement is that of the pool's newest rollout that can be measured.
+func (r *rollout) measurement() (measurement, bool) {
 	past := r.past()
 	for _, rollout := range past.Rollouts {
 		if rollout.NodePool == r.pool.Name {
@@ -155,11 +155,11 @@ func (r *rollout) pace() (pace, bool) {
 			}
 		}
 	}
-	return pace{}, false
+	return measurement{}, false
 }
 
-func (r *rollout) measure(rollout history.Rollout, terminations []history.Termination) (pace, bool) {
-	p := pace{wave: 1, ongoing: rollout.Ended.IsZero()}
+func (r *rollout) measure(rollout history.Rollout, terminations []history.Termination) (measurement, bool) {
+	p := measurement{wave: 1, ongoing: rollout.Ended.IsZero()}
 	var drains, launches []time.Duration
 	budget := 1
 	for _, t := range terminations {

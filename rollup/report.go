@@ -77,6 +77,8 @@ type NodePool struct {
 	SettlingUntil time.Time `json:"settlingUntil,omitzero"`
 
 	Loop *drift.Loop `json:"loop,omitempty"`
+	// Estimate is nil without a measured pace, and while a blocker stands that time alone will not lift.
+	Estimate *Estimate `json:"estimate,omitempty"`
 	// Blockers are those of the pool's claims, grouped by object, the widest first.
 	Blockers []BlockerGroup `json:"blockers,omitempty"`
 	// UnreadyReplacements are the pool's new claims that fail to become Ready.

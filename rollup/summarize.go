@@ -85,7 +85,7 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 	c.passOn(result.Warnings)
 	pool := c.pools[name]
 	r := c.newRollout(name, pool)
-	row := NodePool{Name: name, Loop: result.Loop}
+	row := NodePool{Name: name, Loop: c.loopOf(name, result)}
 	if row.Loop != nil && row.Loop.Inferred && c.Options.SettlingUntil[kube.ClassName(kube.ClassOf(pool))].After(c.Now) {
 		row.Loop = nil // The change of the class may be the fix.
 	}
@@ -123,6 +123,7 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 		row.Drifted, row.Phase = metav1.ConditionFalse, UpToDate
 	}
 	c.describePool(&row, r)
+	row.Estimate = r.estimate(&row)
 	return row
 }
 

@@ -108,7 +108,7 @@ Exit codes: 0 done or allowed, 1 denied or timed out, 2 error.`,
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(viewFormats(), cobra.ShellCompDirectiveNoFileComp))
 
 	root.AddCommand(a.statusCommand(), a.explainCommand(), a.gateCommand(), a.waitCommand(), a.planCommand(), a.workloadsCommand(),
-		a.whyCommand(), a.classifyCommand(), a.snapshotCommand(), a.dumpCommand(), stoppable(controller.Command(a.restConfig)))
+		a.whyCommand(), a.historyCommand(), a.classifyCommand(), a.snapshotCommand(), a.dumpCommand(), stoppable(controller.Command(a.restConfig)))
 	return root
 }
 

@@ -129,26 +129,3 @@ func cause(t *interruption.Termination) span {
 	}
 	return span{string(t.Cause), busy}
 }
-
-// Why says in one line, fit for a pod's log, why a node is going away. t is nil if it is staying.
-func Why(name string, t *interruption.Termination, now time.Time) *Document {
-	d := &Document{}
-	if t == nil {
-		d.paragraph(text("%s is staying: nothing shows that it is going away.", name))
-		return d
-	}
-	spans := []span{text("%s is going away: ", name), {string(t.Cause), busy}}
-	if t.Advisory {
-		spans[0] = text("%s is not known to be going away, and has an advisory: ", name)
-	}
-	evidence := map[interruption.Evidence]string{interruption.Observed: "observed", interruption.Inferred: "inferred"}[t.Evidence]
-	spans = append(spans, text(" (%s).", cmp.Or(evidence, "no evidence")))
-	if !t.Deadline.IsZero() {
-		spans = append(spans, text(" Deadline %s.", moment(t.Deadline, now)))
-	}
-	if t.Message != "" {
-		spans = append(spans, text(" %s", t.Message))
-	}
-	d.paragraph(spans...)
-	return d
-}

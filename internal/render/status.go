@@ -166,6 +166,7 @@ func (o Options) poolNotes(p *rollup.NodePool, report *rollup.Report, detailed b
 	if paced && (detailed || p.Phase == rollup.Progressing || !p.Budget.NextChange.IsZero()) {
 		items = append(items, bullet(1, span{text: o.budget(p.Budget, now)}))
 	}
+	items = append(items, estimateItems(p.Estimate, now)...)
 	if p.Counts.Interrupted > 0 && !detailed {
 		var names []string
 		for i := range report.NodeClaims {
