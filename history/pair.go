@@ -1,6 +1,8 @@
 package history
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +17,15 @@ func (x *nodeEvents) pair(claims, nodes []*subject) map[*subject]*subject {
 	if len(claims) == 0 || len(nodes) == 0 {
 		return nil
 	}
-	nodeOf := x.pairTwins()
+	// Karpenter holds back repeats of DisruptionBlocked for each object apart, so one of those twins is
+	// often missing. They count only for what the others leave unpaired.
+	nodeOf := x.pairTwins(func(e *corev1.Event) bool { return isTwin(e) && e.Reason != reasonBlocked })
+	taken := slices.Collect(maps.Values(nodeOf))
+	for claim, node := range x.pairTwins(func(e *corev1.Event) bool { return e.Reason == reasonBlocked }) {
+		if nodeOf[claim] == nil && !slices.Contains(taken, node) {
+			nodeOf[claim] = node
+		}
+	}
 	byName := map[string]*subject{}
 	for _, claim := range claims {
 		byName[claim.name] = claim
@@ -49,10 +59,12 @@ func namedIn(node string, claims map[string]*subject) *subject {
 	return nil
 }
 
+const reasonBlocked = "DisruptionBlocked"
+
 // isTwin reports an Event that Karpenter sends about a claim and about its Node, one straight after the other.
 func isTwin(e *corev1.Event) bool {
 	switch e.Reason {
-	case "DisruptionBlocked", "DisruptionTerminating", "TerminatingOnInterruption", "SpotInterrupted", "TerminationGracePeriodExpiring":
+	case reasonBlocked, "DisruptionTerminating", "TerminatingOnInterruption", "SpotInterrupted", "TerminationGracePeriodExpiring":
 		return true
 	}
 	return false
@@ -60,25 +72,28 @@ func isTwin(e *corev1.Event) bool {
 
 // pairTwins pairs twins between which no other of their kind was sent. A claim or Node that two
 // pairs disagree on is left out.
-func (x *nodeEvents) pairTwins() map[*subject]*subject {
+func (x *nodeEvents) pairTwins(wanted func(*corev1.Event) bool) map[*subject]*subject {
 	type kind struct{ reason, message string }
 	type run struct {
 		first, last sentEvent
-		// open counts the Events about claims less those about Nodes.
+		// open counts the Events about Nodes less those about claims.
 		length, open int
 	}
 	runs := map[kind]run{}
 	partner, disputed := map[*subject]*subject{}, map[*subject]bool{}
 	for _, e := range x.all {
-		if !isTwin(e.Event) {
+		if !wanted(e.Event) {
 			continue
 		}
 		key := kind{e.Reason, strings.ReplaceAll(e.Message, kindNodeClaim, kindNode)}
 		r := runs[key]
+		if r.open <= 0 && e.Reason == reasonBlocked && e.subject.kind == kindNodeClaim {
+			continue // The Node's comes first.
+		}
 		if r.open == 0 || e.at.Sub(r.last.at) > time.Second {
 			r = run{first: e}
 		}
-		if r.last, r.length, r.open = e, r.length+1, r.open+1; e.subject.kind == kindNode {
+		if r.last, r.length, r.open = e, r.length+1, r.open+1; e.subject.kind == kindNodeClaim {
 			r.open -= 2
 		}
 		if runs[key] = r; r.length == 2 && r.open == 0 {

@@ -82,7 +82,7 @@ func historyConclusion(h *history.History) span {
 		since = "since " + moment(h.From, h.Time) + ", which is as far back as can be seen"
 	}
 	if len(h.Terminations) == 0 {
-		return text("No node to show that has gone %s.", since)
+		return text("No termination to list %s.", since)
 	}
 	counts := map[interruption.Cause]int{}
 	for i := range h.Terminations {
