@@ -5,9 +5,13 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
@@ -29,4 +33,41 @@ func TestClassCondition(t *testing.T) {
 	w.Expect(of(time.Second, pools{"a": blocked})).To(HavePrefix("True Blocked"))
 	w.class().SetGeneration(2)
 	w.Expect(of(0, pools{"a": current})).To(HavePrefix("Unknown Unknown"))
+}
+
+// A class that is synced before its pool must not hold back the pool's revert, nor hide drift of its own.
+func TestWhichDriftHoldsAClass(t *testing.T) {
+	editPool := func(w *world) {
+		w.edit("general", requirement(corev1.LabelArchStable, corev1.NodeSelectorOpIn, "s390x"))
+	}
+	rehashClass := func(w *world) {
+		annotations := w.class().GetAnnotations()
+		annotations["karpenter.k8s.aws/ec2nodeclass-hash"] = "1"
+		w.class().SetAnnotations(annotations)
+	}
+	movePool := func(w *world) {
+		other := w.class().DeepCopy()
+		other.SetName("other")
+		other.SetUID("other")
+		w.NodeClasses = append([]*unstructured.Unstructured{other}, w.NodeClasses...)
+		w.edit("general", func(spec *v1.NodePoolSpec) { spec.Template.Spec.NodeClassRef.Name = "other" })
+	}
+	for name, tc := range map[string]struct {
+		changes []func(*world)
+		want    metav1.ConditionStatus
+	}{
+		"the pool's":                      {[]func(*world){editPool}, metav1.ConditionFalse},
+		"the class's":                     {[]func(*world){rehashClass}, metav1.ConditionTrue},
+		"the class's, behind the pool's":  {[]func(*world){editPool, rehashClass}, metav1.ConditionTrue},
+		"that of a move to another class": {[]func(*world){movePool, rehashClass}, metav1.ConditionFalse},
+	} {
+		w := load(t, "aws/steady")
+		for _, change := range tc.changes {
+			change(w)
+		}
+		s, err := new(rollup.Tracker).Update(w.Input)
+		w.Expect(err).NotTo(HaveOccurred())
+		w.Expect(s.NodePools["general"].Condition.Status).To(Equal(metav1.ConditionTrue), name)
+		w.Expect(s.NodeClasses[kube.ReferenceTo(w.class())].Status).To(Equal(tc.want), name)
+	}
 }
