@@ -7,7 +7,10 @@ kind: Job
 metadata:
   name: nodedrift-wait
   namespace: nodedrift
+  labels:
+    app.kubernetes.io/component: hook
   annotations:
+    # To hold later waves instead, make this Sync and add a sync-wave between the pools' and theirs.
     argocd.argoproj.io/hook: PostSync
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
 spec:
