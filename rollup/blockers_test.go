@@ -101,12 +101,14 @@ func TestBlockers(t *testing.T) {
 			w.Options.DrainStuckAfter = time.Hour
 			w.expectBlockers(web1)
 		},
-		"a drain with a deadline ahead is not stuck": func(w *world) {
+		"a drain with a deadline ahead is not stuck, and says until when it waits": func(w *world) {
 			w.deleting(web2, time.Hour)
 			w.gracePeriod(web2, 2*time.Hour)
-			w.expectBlockers(web2)
+			pod := w.pod(web2, "job")
+			pod.Annotations[doNotDisrupt], pod.Spec.TerminationGracePeriodSeconds = "true", new(int64(600))
+			w.Expect(w.claimRow(web2).Blockers).To(ConsistOf(And(HaveField("Object", "default/job"), HaveField("Until", w.Now.Add(50*time.Minute)))))
 			w.claim(web2).Annotations[v1.NodeClaimTerminationTimestampAnnotationKey] = w.Now.Add(-time.Minute).Format(time.RFC3339)
-			w.expectBlockers(web2, "DrainStuck node")
+			w.expectBlockers(web2, "DrainStuck node", "PodDoNotDisrupt default/job")
 		},
 		"a tainted node is being replaced, as before Karpenter 1.2": func(w *world) {
 			w.node(web1).Spec.Taints = []corev1.Taint{v1.DisruptedNoScheduleTaint}

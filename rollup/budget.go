@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/robfig/cron/v3"
-	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
@@ -20,9 +17,9 @@ const unlimited = math.MaxInt32
 type budget struct {
 	Budget
 	// zero says that no node may be replaced now, however large the pool.
-	zero             bool
-	unlimitedAtTimes bool
-	calendar         calendar
+	zero bool
+	// calendar is that of drift. Both calendars are empty if Karpenter cannot read the budgets.
+	calendar, consolidation calendar
 	// held names the nodes that use the budget without being on their way out.
 	held []string
 }
@@ -43,9 +40,9 @@ func (r *rollout) computeBudget() budget {
 			continue
 		}
 		nodes++
-		if m.leaving || notReady(m.node) || kube.IsTrue(m.claim, "Rebooting") {
+		if m.leaving || m.rebooting || m.node != nil && !kube.NodeReady(m.node) {
 			b.InUseBy = append(b.InUseBy, m.name())
-			if !m.leaving || r.drainIsStuck(m.claim) {
+			if !m.leaving || r.drainIsHeld(m) {
 				b.held = append(b.held, m.name())
 			}
 		}
@@ -72,20 +69,10 @@ func (r *rollout) computeBudget() budget {
 		b.RoomUnderLimit = int(room)
 	}
 
-	calendar := newCalendar(pool.Spec.Disruption.Budgets, nodes)
-	b.calendar = calendar
-	if len(calendar.windows) > 0 {
-		b.NextChange = calendar.next(r.Now, func(n int) bool { return n != allowed })
-		b.unlimitedAtTimes = calendar.always == unlimited &&
-			(allowed == unlimited || !calendar.next(r.Now, func(n int) bool { return n == unlimited }).IsZero())
-	}
+	b.calendar = newCalendar(pool.Spec.Disruption.Budgets, v1.DisruptionReasonDrifted, nodes)
+	b.consolidation = newCalendar(pool.Spec.Disruption.Budgets, v1.DisruptionReasonUnderutilized, nodes)
+	b.NextChange = b.calendar.next(r.Now, func(n int) bool { return n != allowed })
 	return b
-}
-
-func notReady(node *corev1.Node) bool {
-	return node != nil && !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // budgetBlocker is empty for claims that merely wait their turn behind healthy replacements.
@@ -117,6 +104,8 @@ func (r *rollout) roomUnderLimit() (room int64, limited bool) {
 	return limit.Value() - *r.pool.Spec.Replicas, true
 }
 
+const nodeLimitRemedy = "raise spec.limits.nodes above spec.replicas, or on Karpenter 1.15 switch on the feature gate TerminateFirstDrift"
+
 func (r *rollout) nodeLimitBlocker() []Blocker {
 	room, limited := r.roomUnderLimit()
 	if !limited {
@@ -126,15 +115,17 @@ func (r *rollout) nodeLimitBlocker() []Blocker {
 	// A claim counts towards the limit until it is gone.
 	var stuck []string
 	for i := range r.states {
-		if m := &r.states[i]; r.drainIsStuck(m.claim) {
+		if m := &r.states[i]; r.drainIsHeld(m) {
 			stuck = append(stuck, m.name())
 		}
 	}
 	b := Blocker{Kind: BlockerNodeLimit, Object: r.pool.Name, Message: fmt.Sprintf("limits.nodes is %d and replicas is %d", replicas+room, replicas)}
 	switch {
+	case room <= 0 && r.Now.Sub(r.lastReplaced()[r.pool.Name]) <= eventTrust:
+		return nil // No object shows the feature gate, but only with it does such a pool move.
 	case room <= 0:
 		b.Message += ", which leaves no room for a replacement"
-		b.Remedy = "raise spec.limits.nodes above spec.replicas"
+		b.Remedy = nodeLimitRemedy
 	case room <= int64(len(stuck)):
 		b.Message += ", and stuck nodes take the room for a replacement: " + kube.SomeOf(stuck)
 		b.Remedy = "remove those nodes, or raise spec.limits.nodes"
@@ -142,82 +133,4 @@ func (r *rollout) nodeLimitBlocker() []Blocker {
 		return nil
 	}
 	return []Blocker{b}
-}
-
-// calendar is a pool's drift budgets over time. Karpenter can only say what holds at one moment.
-type calendar struct {
-	always  int
-	windows []window
-}
-
-type window struct {
-	schedule cron.Schedule
-	length   time.Duration
-	allowed  int
-}
-
-// newCalendar expects budgets that Karpenter has read without error.
-func newCalendar(budgets []v1.Budget, nodes int) calendar {
-	c := calendar{always: unlimited}
-	for _, b := range budgets {
-		if b.Reasons != nil && !slices.Contains(b.Reasons, v1.DisruptionReasonDrifted) {
-			continue
-		}
-		allowed, _ := (&v1.Budget{Nodes: b.Nodes}).GetAllowedDisruptions(nil, nodes)
-		if b.Schedule == nil {
-			c.always = min(c.always, allowed)
-		} else if schedule, err := cron.ParseStandard("TZ=UTC " + *b.Schedule); err == nil && b.Duration != nil {
-			c.windows = append(c.windows, window{schedule, b.Duration.Duration, allowed})
-		}
-	}
-	// A window that cannot lower the budget would only be stepped through for nothing.
-	c.windows = slices.DeleteFunc(c.windows, func(w window) bool { return w.allowed >= c.always })
-	return c
-}
-
-// at returns the budget at a moment, and when a window next opens or shuts, or zero if none does.
-func (c calendar) at(moment time.Time) (allowed int, boundary time.Time) {
-	allowed = c.always
-	for _, w := range c.windows {
-		opens := w.schedule.Next(moment.Add(-w.length))
-		if opens.After(moment) {
-			boundary = kube.Earliest(boundary, opens)
-			continue
-		}
-		// Karpenter counts a schedule that never fires as open, as here.
-		allowed = min(allowed, w.allowed)
-		if !opens.IsZero() {
-			boundary = kube.Earliest(boundary, opens.Add(w.length))
-		}
-	}
-	return allowed, boundary
-}
-
-// shutBetween reports whether a schedule held the budget at zero at any time from one moment up to another.
-func (c calendar) shutBetween(from, to time.Time) bool {
-	for len(c.windows) > 0 && !from.IsZero() && from.Before(to) {
-		allowed, boundary := c.at(from)
-		if allowed == 0 {
-			return true
-		}
-		from = boundary
-	}
-	return false
-}
-
-// next returns the first moment after now at which the budget satisfies wanted, or zero if there is
-// none within a year. The steps suffice for a week of windows that open every minute.
-func (c calendar) next(now time.Time, wanted func(allowed int) bool) time.Time {
-	const steps = 12000
-	at := now
-	for range steps {
-		allowed, boundary := c.at(at)
-		if at.After(now) && wanted(allowed) {
-			return at
-		}
-		if at = boundary; at.IsZero() || at.After(now.AddDate(1, 0, 1)) {
-			break
-		}
-	}
-	return time.Time{}
 }

@@ -56,6 +56,10 @@ func TestBudgetInUse(t *testing.T) {
 		},
 		"a rebooting node uses the budget": func(w *world) {
 			w.mark(web1, "Rebooting", "Rebooting", 0)
+			w.mark(web1, v1.ConditionTypeDisruptionReason, "Unhealthy", 0)
+			dropCondition(w.claim(web1), v1.ConditionTypeInitialized)
+			delete(w.node(web1).Labels, v1.NodeInitializedLabelKey)
+			w.Expect(w.poolRow("web")).To(And(HaveField("Counts.Replacing", 0), HaveField("UnreadyReplacements", BeEmpty())))
 			w.expectBlockers(web2, "Budget web")
 		},
 		"terminating and uninitialized nodes are outside it": func(w *world) {
@@ -84,6 +88,26 @@ func TestBudgetInUse(t *testing.T) {
 			w.expectBlockers(web1, "NodeLimit web")
 			w.pool("web").Spec.Replicas = nil
 			w.expectBlockers(web1)
+		},
+		"a static pool that deletes first needs none, unless Karpenter says so": func(w *world) {
+			w.static(4, 4)
+			w.mark(web1, v1.ConditionTypeDisruptionReason, "Drifted", time.Minute)
+			w.expectBlockers(web2)
+			w.event(web2, blocked, "static NodePool is at its node limit and cannot stage a replacement", 0, 0)
+			w.expectBlockers(web2, "NodeLimit web")
+		},
+		"a schedule leaves consolidation unlimited, if it is on": func(w *world) {
+			window := scheduled("1", "0 9 * * 1-5", time.Hour)
+			w.budgets(window, v1.Budget{Nodes: "1", Reasons: []v1.DisruptionReason{"Drifted"}})
+			warned := ContainElement(HaveField("Code", "UnlimitedConsolidation"))
+			w.Expect(w.report().WarningDetails).NotTo(warned)
+			d := &w.pool("web").Spec.Disruption
+			d.ConsolidationPolicy, d.ConsolidateAfter = v1.ConsolidationPolicyWhenEmptyOrUnderutilized, v1.MustParseNillableDuration("1m")
+			w.Expect(w.report().WarningDetails).To(warned)
+		},
+		"a grace period that only the claims have": func(w *world) {
+			w.gracePeriod(web2, 24*time.Hour)
+			w.Expect(w.poolRow("web").Risks.TerminationGracePeriod).To(Equal("24h0m0s"))
 		},
 		"a static pool goes no faster than its room allows": func(w *world) {
 			w.budgets(v1.Budget{Nodes: "100%"})

@@ -46,12 +46,19 @@ type index struct {
 	events    eventIndex
 	snapshots *snapshot.Index
 	// These are built on first use, since a cluster without drift needs none of them.
-	pods       func() podIndex
-	pdbs       func() pdbIndex
-	simulation func() *workload.Simulation
-	past       func() *history.History
-	unlaunched func() []string
-	missing    func() map[string]shortfall
+	simulation   func() *workload.Simulation
+	missing      func() map[string]shortfall
+	withoutClaim func() []*corev1.Node
+	pods         func() workload.PodsByNode
+	pdbs         func() workload.PDBs
+	unlaunched   func() []*v1.NodeClaim
+	// lastReplaced has, for each pool, when Karpenter last began to replace one of its nodes for drift.
+	lastReplaced func() map[string]time.Time
+	// lastDisrupted is when a node of any pool last began to go, for any reason.
+	lastDisrupted func() time.Time
+	// lastSignOfKarpenter is the latest time that it has put on any object.
+	lastSignOfKarpenter func() time.Time
+	past                func() *history.History
 }
 
 func newIndex(in Input) (*index, error) {
@@ -73,15 +80,18 @@ func newIndex(in Input) (*index, error) {
 		rawPools:   kube.ByName(in.RawNodePools),
 		classes:    map[v1.NodeClassReference]*unstructured.Unstructured{},
 		claims:     map[string][]*v1.NodeClaim{},
-		pods:       sync.OnceValue(func() podIndex { return newPodIndex(in.Pods, in.NodeClaims) }),
-		pdbs:       sync.OnceValue(func() pdbIndex { return newPDBIndex(in.PodDisruptionBudgets) }),
-		unlaunched: sync.OnceValue(func() []string { return unlaunchedClaims(in.NodeClaims, in.Now) }),
-		missing:    sync.OnceValue(func() map[string]shortfall { return missingClaims(&in) }),
+		pods:       sync.OnceValue(func() workload.PodsByNode { return workload.NewPodsByNode(in.Pods) }),
+		pdbs:       sync.OnceValue(func() workload.PDBs { return workload.NewPDBs(in.PodDisruptionBudgets) }),
+		unlaunched: sync.OnceValue(func() []*v1.NodeClaim { return unlaunchedClaims(in.NodeClaims, in.Now) }),
 		past:       sync.OnceValue(func() *history.History { return recentPast(in) }),
 		events:     newEventIndex(in.Events, in.EventsV1),
 		snapshots:  snapshot.NewIndex(in.ConfigMaps),
 	}
+	x.withoutClaim = sync.OnceValue(func() []*corev1.Node { return nodesWithoutClaim(&in) })
+	x.missing = sync.OnceValue(func() map[string]shortfall { return missingClaims(&in, x.withoutClaim()) })
 	x.simulation = sync.OnceValue(x.newSimulation)
+	x.lastReplaced, x.lastDisrupted = sync.OnceValue(x.findLastReplaced), sync.OnceValue(x.findLastDisrupted)
+	x.lastSignOfKarpenter = sync.OnceValue(x.findLastSignOfKarpenter)
 	for _, class := range in.NodeClasses {
 		x.classes[kube.ReferenceTo(class)] = class
 	}

@@ -2,7 +2,6 @@ package rollup
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,37 +19,47 @@ import (
 const eventTrust = 10 * time.Minute
 
 const (
-	reasonBlocked     = "DisruptionBlocked"
-	reasonTerminating = "DisruptionTerminating"
+	reasonBlocked         = "DisruptionBlocked"
+	reasonTerminating     = "DisruptionTerminating"
+	reasonNoCapacity      = "InsufficientCapacityError"
+	reasonAwaitingVolumes = "AwaitingVolumeDetachment"
+	reasonDeletingNode    = "DeletingNode"
 )
 
 // RelevantEvent reports whether a Report could depend on the Event, so that a cache can drop the rest.
 func RelevantEvent(e *corev1.Event) bool {
-	kind := e.InvolvedObject.Kind
-	return (kind == "Node" || kind == "NodeClaim") && e.Reason == reasonBlocked || isFailedLaunch(e) || interruption.Relevant(e)
-}
-
-func isFailedLaunch(e *corev1.Event) bool {
-	return e.InvolvedObject.Kind == "NodeClaim" && (e.Reason == "InsufficientCapacityError" || e.Reason == "NodeClassNotReady")
+	switch kind := e.InvolvedObject.Kind; e.Reason {
+	case reasonBlocked:
+		return kind == "Node" || kind == "NodeClaim" || kind == "NodePool"
+	case reasonNoCapacity, v1.ConditionTypeLaunched, v1.ConditionTypeInitialized:
+		return kind == "NodeClaim"
+	case reasonAwaitingVolumes:
+		return kind == "Node"
+	}
+	return interruption.Relevant(e)
 }
 
 type eventIndex struct {
-	byClaim, byNode map[string][]*corev1.Event
-	failedLaunches  []*corev1.Event
+	byPool, byClaim, byNode map[string][]*corev1.Event
+	// startedIn names, for each pool, the claims whose launch an Event shows.
+	startedIn map[string][]string
 }
 
 func newEventIndex(core []*corev1.Event, modern []*eventsv1.Event) eventIndex {
-	x := eventIndex{byClaim: map[string][]*corev1.Event{}, byNode: map[string][]*corev1.Event{}}
+	x := eventIndex{
+		byPool: map[string][]*corev1.Event{}, byClaim: map[string][]*corev1.Event{}, byNode: map[string][]*corev1.Event{},
+		startedIn: map[string][]string{},
+	}
+	byKind := map[string]map[string][]*corev1.Event{"NodePool": x.byPool, "NodeClaim": x.byClaim, "Node": x.byNode}
 	add := func(e *corev1.Event) {
-		switch name := e.InvolvedObject.Name; {
-		case !RelevantEvent(e):
-		case isFailedLaunch(e):
-			x.failedLaunches = append(x.failedLaunches, e)
-		case e.InvolvedObject.Kind == "Node":
-			x.byNode[name] = append(x.byNode[name], e)
-		default:
-			x.byClaim[name] = append(x.byClaim[name], e)
+		name, events := e.InvolvedObject.Name, byKind[e.InvolvedObject.Kind]
+		if events == nil || !RelevantEvent(e) {
+			return
 		}
+		if isLaunch(e) && !slices.ContainsFunc(events[name], isLaunch) {
+			x.startedIn[poolOfClaim(name)] = append(x.startedIn[poolOfClaim(name)], name)
+		}
+		events[name] = append(events[name], e)
 	}
 	for _, e := range core {
 		add(e)
@@ -58,9 +67,15 @@ func newEventIndex(core []*corev1.Event, modern []*eventsv1.Event) eventIndex {
 	for _, e := range modern {
 		add(interruption.CoreEvent(e))
 	}
-	slices.SortFunc(x.failedLaunches, newestFirst)
 	return x
 }
+
+func isLaunch(e *corev1.Event) bool {
+	return e.Reason == v1.ConditionTypeLaunched || e.Reason == reasonNoCapacity
+}
+
+// poolOfClaim reads a generated name, which is all that an Event says of a claim's pool.
+func poolOfClaim(name string) string { return name[:max(strings.LastIndex(name, "-"), 0)] }
 
 func (x eventIndex) about(claim *v1.NodeClaim) []*corev1.Event {
 	if len(x.byClaim)+len(x.byNode) == 0 {
@@ -88,119 +103,30 @@ func (m *claimState) concerns(e *corev1.Event) bool {
 	return !kube.LastSeen(e).Before(m.claim.CreationTimestamp.Time)
 }
 
-// statement is what one Event says about a claim. One without blockers still supersedes others.
-type statement struct {
-	blockers    []Blocker
-	first, last time.Time
-}
-
-// statements returns what Karpenter has said about disrupting the claim for drift, newest first.
-func (m *claimState) statements() []statement {
-	var out []statement
-	for _, e := range slices.SortedFunc(slices.Values(m.events), newestFirst) {
-		if e.Reason != reasonBlocked && e.Reason != reasonTerminating || !m.concerns(e) {
-			continue
-		}
-		blockers := parseBlocked(e.Message, m.name())
-		// With a grace period, an Event about a pod is about consolidation.
-		if m.claim.Spec.TerminationGracePeriod == nil || !slices.ContainsFunc(blockers, liftedByGracePeriod) {
-			out = append(out, statement{blockers, kube.FirstSeen(e), kube.LastSeen(e)})
+// latestEvent returns nil if the claim and its node have none with this reason.
+func (m *claimState) latestEvent(reason string) *corev1.Event {
+	var latest *corev1.Event
+	for _, e := range m.events {
+		if e.Reason == reason && m.concerns(e) && (latest == nil || newestFirst(e, latest) < 0) {
+			latest = e
 		}
 	}
-	return out
+	return latest
 }
 
-func liftedByGracePeriod(b Blocker) bool {
-	return b.Kind == BlockerPDB || b.Kind == BlockerPodDoNotDisrupt
+// throttled reports whether an Event has been repeated so often that client-go drops most repeats.
+// It lets 25 through for an object, whatever their reason, and then one every five minutes.
+func throttled(e *corev1.Event) bool {
+	const most = 20
+	return e.Count >= most || e.Series != nil && e.Series.Count >= most
 }
 
-// reportedBlockers takes Karpenter's latest word on a claim for what the objects cannot show.
-func (r *rollout) reportedBlockers(m *claimState) []Blocker {
-	if len(m.events) == 0 {
-		return nil
+// trustOf is how long an Event's silence does not mean that its cause has gone.
+func trustOf(e *corev1.Event) time.Duration {
+	if throttled(e) {
+		return 2 * eventTrust
 	}
-	var out []Blocker
-	statements := m.statements()
-	for i, s := range statements {
-		if s.last.Before(statements[0].last) || r.Now.Sub(s.last) > eventTrust {
-			break
-		}
-		for _, b := range s.blockers {
-			if r.cannotCompute(m, b) && !slices.ContainsFunc(out, b.sameCause) {
-				b.Since = heldSince(b, s.first, statements[i+1:])
-				out = append(out, b)
-			}
-		}
-	}
-	return out
+	return eventTrust
 }
 
-// heldSince follows a blocker back through older Events, up to a gap or a word of something else.
-// Karpenter starts a new Event whenever the wording differs, as when a pod is renamed.
-func heldSince(b Blocker, since time.Time, older []statement) time.Time {
-	for _, s := range older {
-		if slices.ContainsFunc(s.blockers, b.sameCause) && since.Sub(s.last) <= eventTrust {
-			since = kube.Earliest(since, s.first)
-		} else if s.last.Before(since) {
-			break
-		}
-	}
-	return since
-}
-
-func (b Blocker) sameCause(other Blocker) bool {
-	return b.Kind == other.Kind && (b.Kind == BlockerUnschedulable || b.Object == other.Object)
-}
-
-func (r *rollout) cannotCompute(m *claimState, b Blocker) bool {
-	switch b.Kind {
-	case BlockerNodeDoNotDisrupt:
-		return r.Nodes == nil && !doNotDisrupt(m)
-	case BlockerPodDoNotDisrupt:
-		return r.Pods == nil
-	case BlockerPDB:
-		// Without pods, a PDB that is gone or has room again still disproves the Event.
-		pdb, overlap := r.pdbs().byName[b.Object], b.Message != pdbBlocker(b.Object).Message
-		return r.Pods == nil && (r.PodDisruptionBudgets == nil || pdb != nil && (pdb.exhausted || overlap))
-	}
-	return true
-}
-
-// namespacedName finds "namespace/name", but not an annotation's key, whose prefix has dots.
-var namespacedName = regexp.MustCompile(`(?:^|[\s"=\[,])([a-z0-9-]+/[a-z0-9.-]*[a-z0-9])`)
-
-// parseBlocked reads a DisruptionBlocked message in any wording from Karpenter 1.0 to 1.15.
-func parseBlocked(message, node string) []Blocker {
-	lower := strings.ToLower(message)
-	var names []string
-	for _, match := range namespacedName.FindAllStringSubmatch(message, 8) {
-		names = append(names, match[1])
-	}
-	switch {
-	case strings.Contains(lower, "not all pods would schedule"), strings.Contains(lower, "failed to schedule all pods"):
-		return []Blocker{{
-			Kind: BlockerUnschedulable, Object: append(names, node)[0], Message: kube.Shorten(message),
-			Remedy: "let some NodePool fit its pods: check their selectors, and the pools' requirements and limits",
-		}}
-	case strings.Contains(lower, "nominated for a pending pod"):
-		return []Blocker{{
-			Kind: BlockerNominated, Object: node, Message: "a pending pod was expected to land on the node",
-			Remedy: "wait; if it lasts, find out why that pod does not bind",
-		}}
-	case strings.Contains(lower, "blocked through the"):
-		return []Blocker{nodeBlocker(node)}
-	case len(names) == 0:
-	case strings.Contains(lower, v1.DoNotDisruptAnnotationKey):
-		return []Blocker{podBlocker(names[0])}
-	case strings.Contains(lower, "prevents pod evictions"):
-		return []Blocker{pdbBlocker(names[0])}
-	case strings.Contains(lower, "multiple pdbs"):
-		slices.Sort(names)
-		var out []Blocker
-		for _, name := range names {
-			out = append(out, overlapBlocker(name, names))
-		}
-		return out
-	}
-	return nil
-}
+func (x *index) trusts(e *corev1.Event) bool { return x.Now.Sub(kube.LastSeen(e)) <= trustOf(e) }

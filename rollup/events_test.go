@@ -47,9 +47,12 @@ func TestEventWordingsInBothAPIs(t *testing.T) {
 		`Node isn't initialized nor registered`:   nil,
 		`Node is deleting or marked for deletion`: nil,
 		`Node is rebooting`:                       nil,
-		`NodePool not found (NodePool=web)`:       nil,
 
-		`static NodePool is at its node limit and cannot stage a replacement`: nil,
+		`NodePool not found (NodePool=web)`:                                     {"NoInstanceType web"},
+		`Cannot disrupt Node: NodePool "web" not found`:                         {"NoInstanceType web"},
+		`Cannot disrupt Node: Instance Type "m5.large" not found`:               {"NoInstanceType node"},
+		`static NodePool's capacity reservations are full`:                      {"ReservationFull web"},
+		`repair is blocked through the "karpenter.sh/do-not-repair" annotation`: nil,
 	} {
 		t.Run(message, func(t *testing.T) {
 			w := rolling(t)
@@ -83,13 +86,20 @@ func TestWhenEventsAreBelieved(t *testing.T) {
 			w.Now = w.Now.Add(time.Second)
 			w.expectBlockers(web1)
 		},
+		"for twenty once client-go drops their repeats": func(w *world) {
+			w.event(web1, blocked, unschedulable, 90*m, 20*m).Count = 26
+			expectHeld(w, 90*m)
+			w.wait(time.Second)
+			w.expectBlockers(web1)
+		},
 		"until a later word, even one that names no blocker": func(w *world) {
 			w.event(web1, blocked, unschedulable, 5*m, 5*m)
-			w.event(web1, blocked, nominated, 3*m, 3*m)
+			w.event(web1, blocked, nominated, m, m)
 			w.expectBlockers(web1, "Nominated node")
-			w.event(web1, "Unconsolidatable", "Can't replace with a cheaper node", 2*m, 2*m)
+			w.event(web1, "Unconsolidatable", "Can't replace with a cheaper node", m/2, m/2)
+			w.event(web1, blocked, "repair requires a termination grace period", m/2, m/2)
 			w.expectBlockers(web1, "Nominated node")
-			w.event(web1, "DisruptionTerminating", "Disrupting NodeClaim: Drifted", m, m)
+			w.event(web1, "DisruptionTerminating", "Disrupting NodeClaim: Drifted", 0, 0)
 			w.expectBlockers(web1)
 		},
 		"both of two in the same second": func(w *world) {

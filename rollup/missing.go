@@ -19,7 +19,9 @@ import (
 // PoolsMissingClaims names the pools of which the input shows that it lacks NodeClaims. A Report calls
 // them Unknown. Lists are not read at one instant, and a pool's status lags by some seconds, so whoever
 // reads a live cluster should look again before believing it.
-func (in *Input) PoolsMissingClaims() []string { return slices.Sorted(maps.Keys(missingClaims(in))) }
+func (in *Input) PoolsMissingClaims() []string {
+	return slices.Sorted(maps.Keys(missingClaims(in, nodesWithoutClaim(in))))
+}
 
 // shortfall is the claims of a pool that the input lacks.
 type shortfall struct {
@@ -37,13 +39,13 @@ func (s shortfall) String() string {
 }
 
 // missingClaims has an entry for each pool in doubt, which may itself be missing.
-func missingClaims(in *Input) map[string]shortfall {
+func missingClaims(in *Input, withoutClaim []*corev1.Node) map[string]shortfall {
 	claims := map[string]int{}
 	for _, claim := range in.NodeClaims {
 		claims[claim.Labels[v1.NodePoolLabelKey]]++
 	}
 	missing, orphans, lost := map[string]shortfall{}, map[string]int{}, map[string][]string{}
-	for _, node := range nodesWithoutClaim(in) {
+	for _, node := range withoutClaim {
 		if pool := node.Labels[v1.NodePoolLabelKey]; !isOrphan(node) {
 			lost[pool] = append(lost[pool], node.Name)
 		} else if node.DeletionTimestamp == nil {

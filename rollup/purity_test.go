@@ -100,8 +100,8 @@ func TestLibraryDependencies(t *testing.T) {
 	below := []string{"provider", "snapshot", "drift", "interruption", "workload", "history"}
 	for name, allowed := range map[string][]string{
 		"provider": nil, "snapshot": {"provider"}, "drift": {"provider", "snapshot"}, "interruption": {"provider"},
-		"history":       {"provider", "snapshot", "drift", "interruption"},
-		"internal/kube": nil, "rollup": below,
+		"history":  {"provider", "snapshot", "drift", "interruption"},
+		"workload": {"provider"}, "internal/kube": nil, "rollup": below,
 		// Its own imports are checked below.
 		"policy": append(slices.Clone(below), "rollup"),
 	} {

@@ -40,7 +40,7 @@ const (
 	Unknown Phase = "Unknown"
 	// Looping means that replacements drift too.
 	Looping Phase = "Looping"
-	// Progressing means that some drifted claim has no blocker.
+	// Progressing means that some drifted claim has no blocker, or only passing ones.
 	Progressing Phase = "Progressing"
 	// Paused means that the budget in force for drift is zero.
 	Paused Phase = "Paused"
@@ -131,7 +131,7 @@ type Risks struct {
 	UnlimitedOutsideSchedule bool `json:"unlimitedOutsideSchedule,omitempty"`
 	// UnpinnedImage is an alias that follows the latest image, so that each release starts a rollout.
 	UnpinnedImage string `json:"unpinnedImage,omitempty"`
-	// TerminationGracePeriod is the template's. Once it runs out, drains pass PDBs and do-not-disrupt.
+	// TerminationGracePeriod is the template's, or else that of the claims. Once it runs out, drains pass PDBs and do-not-disrupt.
 	TerminationGracePeriod string `json:"terminationGracePeriod,omitempty"`
 	// OverriddenPDBs would block a drifted claim, were it not for that claim's own grace period.
 	OverriddenPDBs []string `json:"overriddenPDBs,omitempty"`
@@ -150,6 +150,13 @@ type NodeClaim struct {
 	// NodePool is empty for a claim without a pool label, which counts towards no pool.
 	NodePool string `json:"nodePool"`
 	Node     string `json:"node,omitempty"`
+	// CreatedAt and the fields after it describe the instance. ExpiresAt is zero if it never expires.
+	CreatedAt    time.Time `json:"createdAt,omitzero"`
+	ExpiresAt    time.Time `json:"expiresAt,omitzero"`
+	Image        string    `json:"image,omitempty"`
+	InstanceType string    `json:"instanceType,omitempty"`
+	Zone         string    `json:"zone,omitempty"`
+	CapacityType string    `json:"capacityType,omitempty"`
 	drift.Verdict
 	// Replacing says that the claim has drifted and Karpenter has begun to remove it.
 	Replacing bool `json:"replacing,omitempty"`
@@ -172,6 +179,8 @@ const (
 	BlockerNotInitialized   BlockerKind = "NotInitialized"      // the node, or the claim if it has none
 	BlockerUnschedulable    BlockerKind = "Unschedulable"       // the first pod named, or the node
 	BlockerNominated        BlockerKind = "Nominated"           // the node
+	BlockerNoInstanceType   BlockerKind = "NoInstanceType"      // the pool, or the node whose type has gone
+	BlockerReservationFull  BlockerKind = "ReservationFull"     // the pool
 	BlockerDrainStuck       BlockerKind = "DrainStuck"          // the node
 )
 

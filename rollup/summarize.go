@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -15,9 +16,6 @@ import (
 	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/interruption"
 )
-
-// quiet is how long a rollout may stand still, with nothing in its way, before that is pointed out.
-const quiet = 15 * time.Minute
 
 // Summarize reports on every pool and claim. It fails with [ErrNoNodePools], and on bad options.
 func Summarize(in Input) (*Report, error) {
@@ -48,6 +46,8 @@ func (cluster *Cluster) Report(pools ...string) (*Report, error) {
 		}
 	}
 	report.Workloads = c.driftedWorkloads(report.NodeClaims)
+	c.findOrphanedNodes(names, len(pools)+len(c.Options.Only) == 0)
+	report.Problems = c.sortedProblems()
 	report.Warnings, report.WarningDetails = c.sortedWarnings()
 	return report, nil
 }
@@ -59,6 +59,8 @@ func (c *evaluation) hasRow(name string) bool {
 }
 
 func isLive(claim *v1.NodeClaim) bool { return claim.DeletionTimestamp == nil }
+
+func isDeleting(claim *v1.NodeClaim) bool { return !isLive(claim) }
 
 // poolNames includes the pools that only claims or Nodes name, and "" for claims that name none.
 func (c *evaluation) poolNames(only []string) ([]string, error) {
@@ -98,11 +100,13 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 				NodeClaim: m.claim, Node: cmp.Or(m.node, m.nodeWithSameName), Events: m.events, Providers: c.Options.Providers, Now: c.Now,
 			}),
 		}
+		rows[i].describe(m.claim)
 		if rows[i].State == drift.Drifted {
 			rows[i].Replacing, rows[i].Blockers = m.leaving, r.withUnschedulable(m, r.blockers(m))
 			holds.add(m.claim.Name, rows[i].Blockers)
 		}
 		row.count(&rows[i], m.claim)
+		r.findClaimProblem(m)
 	}
 	row.Blockers, row.Budget = holds.sorted(), r.budget.forWaiting(row.Counts.Drifted-row.Counts.Replacing)
 
@@ -116,7 +120,7 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 		return row
 	case row.Counts.Drifted > 0:
 		row.Drifted, row.Phase = metav1.ConditionTrue, r.phase(&row)
-		c.describeRollout(&row, r, rows)
+		r.describeRollout(&row, rows)
 	case row.Counts.Unknown > 0:
 		row.Drifted, row.Phase = metav1.ConditionUnknown, Unknown
 	default:
@@ -124,7 +128,24 @@ func (c *evaluation) summarizePool(name string, rows []NodeClaim) NodePool {
 	}
 	c.describePool(&row, r)
 	row.Estimate = r.estimate(&row)
+	r.findLaunchLoop()
+	r.findClassProblem()
+	r.findUndoneWork(rows)
 	return row
+}
+
+func (row *NodeClaim) describe(claim *v1.NodeClaim) {
+	row.CreatedAt, row.ExpiresAt, row.Image = claim.CreationTimestamp.UTC(), expiry(claim), claim.Status.ImageID
+	row.InstanceType, row.Zone = claim.Labels[corev1.LabelInstanceTypeStable], claim.Labels[corev1.LabelTopologyZone]
+	row.CapacityType = claim.Labels[v1.CapacityTypeLabelKey]
+}
+
+// expiry is zero for a claim that never expires.
+func expiry(claim *v1.NodeClaim) time.Time {
+	if claim.Spec.ExpireAfter.Duration == nil || claim.CreationTimestamp.IsZero() {
+		return time.Time{}
+	}
+	return claim.CreationTimestamp.Add(*claim.Spec.ExpireAfter.Duration).UTC()
 }
 
 func (p *NodePool) count(row *NodeClaim, claim *v1.NodeClaim) {
@@ -144,8 +165,8 @@ func (p *NodePool) count(row *NodeClaim, claim *v1.NodeClaim) {
 	}
 	counts.Drifted++
 	add(&counts.Replacing, row.Replacing)
-	add(&counts.Blocked, len(row.Blockers) > 0)
-	add(&counts.BlockedByPDB, slices.ContainsFunc(row.Blockers, func(b Blocker) bool { return b.Kind == BlockerPDB }))
+	add(&counts.Blocked, slices.ContainsFunc(row.Blockers, Blocker.stands))
+	add(&counts.BlockedByPDB, slices.ContainsFunc(row.Blockers, func(b Blocker) bool { return b.Kind == BlockerPDB && b.stands() }))
 	if p.Origins == nil {
 		p.Origins = map[drift.Origin]int{}
 	}
@@ -163,36 +184,6 @@ func (r *rollout) phase(row *NodePool) Phase {
 		return Paused
 	}
 	return Blocked
-}
-
-func (c *evaluation) describeRollout(row *NodePool, r *rollout, claims []NodeClaim) {
-	row.UnreadyReplacements = r.unreadyReplacements(claims)
-	lastMove := row.DriftingSince
-	if health := kube.Condition(r.pool, v1.ConditionTypeNodeRegistrationHealthy); health != nil {
-		if health.Status == metav1.ConditionFalse {
-			row.say("New nodes of this pool fail to register: " + sentence(cmp.Or(health.Message, health.Reason)))
-		}
-		// An edit, such as the opening of a budget, resets it to Unknown. That dates the first since a launch.
-		if health.LastTransitionTime.After(lastMove) {
-			lastMove = health.LastTransitionTime.Time
-		}
-	}
-	for i := range r.states {
-		if created := r.states[i].claim.CreationTimestamp.Time; created.After(lastMove) {
-			lastMove = created
-		}
-	}
-	switch {
-	case row.Phase != Progressing:
-	case len(c.unlaunched()) > 0:
-		row.say("Karpenter starts no replacement, in any pool, while a NodeClaim has not launched. See the Launched condition of " + kube.SomeOf(c.unlaunched()) + ".")
-	case row.Counts.Replacing == 0 && !row.DriftingSince.IsZero() && c.Now.Sub(lastMove) > quiet &&
-		!r.budget.calendar.shutBetween(c.Now.Add(-quiet), c.Now):
-		row.say("Stalled, no blocker visible: no node is being replaced. Karpenter may be busy with another pool; its log would say.")
-	}
-	if slices.ContainsFunc(claims, func(claim NodeClaim) bool { return addsGracePeriod(claim.Changes) }) {
-		c.warn("GracePeriodAdded", "NodePool/"+row.Name, gracePeriodWarning)
-	}
 }
 
 func (c *evaluation) describePool(row *NodePool, r *rollout) {

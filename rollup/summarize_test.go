@@ -286,6 +286,12 @@ func TestRolloutThatDoesNotMove(t *testing.T) {
 			w.mark(web1, v1.ConditionTypeInstanceTerminating, "InstanceTerminating", time.Hour)
 			w.Expect(w.claimRow(web1).Blockers).To(ConsistOf(HaveField("Remedy", ContainSubstring("the cloud has not ended the instance"))))
 		},
+		"a claim of another Karpenter that does not launch is no matter": func(w *world) {
+			launching(w, 2*time.Minute, status.Condition{Type: "Launched", Status: "Unknown", Reason: "LaunchFailed"})
+			w.claim("web-new").Labels[v1.NodePoolLabelKey] = "idle"
+			w.claim("web-new").Spec.NodeClassRef = &v1.NodeClassReference{Group: "eks.amazonaws.com", Kind: "NodeClass"}
+			w.Expect(w.poolRow("web").Message).To(BeEmpty())
+		},
 		"a claim of another pool that does not launch stops Karpenter": func(w *world) {
 			launching(w, 30*time.Second, status.Condition{Type: "Launched", Status: "Unknown", Reason: "LaunchFailed"})
 			w.claim("web-new").Labels[v1.NodePoolLabelKey] = "idle"

@@ -24,6 +24,7 @@ type evaluation struct {
 	*index
 	// warnings has the objects that each topic is about.
 	warnings map[topic]map[string]bool
+	problems []Problem
 }
 
 type topic struct{ code, message string }
@@ -34,7 +35,7 @@ func (x *index) evaluate() *evaluation {
 		c.warn("NodesNotRead", "", "the input has no Nodes: nodes' do-not-disrupt annotations and NotReady nodes went unchecked")
 	}
 	if c.Pods == nil {
-		c.warn("PodsNotRead", "", "the input has no Pods: PodDisruptionBudgets and pods' do-not-disrupt annotations went unchecked")
+		c.warn("PodsNotRead", "", "the input has no Pods: PodDisruptionBudgets, pods' do-not-disrupt annotations and what becomes of workloads went unchecked")
 	}
 	if c.PodDisruptionBudgets == nil {
 		c.warn("PodDisruptionBudgetsNotRead", "", "the input has no PodDisruptionBudgets: if the cluster has any, they went unchecked")

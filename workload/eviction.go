@@ -6,9 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutil "sigs.k8s.io/karpenter/pkg/utils/pod"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
 )
 
 // Drain is what Karpenter does about a pod when it drains the pod's node.
@@ -31,7 +32,7 @@ func InDrain(pod *corev1.Pod, now time.Time) Drain {
 		return Ignored
 	}
 	if podutil.IsTerminating(pod) {
-		if podutil.IsStuckTerminating(pod, fixedClock{now: now}) {
+		if podutil.IsStuckTerminating(pod, kube.ClockAt(now)) {
 			return Ignored
 		}
 		return Awaited
@@ -46,7 +47,7 @@ func InDrain(pod *corev1.Pod, now time.Time) Drain {
 // does even if a drain would ignore the pod. until is zero unless the protection ends at a known time.
 func DoNotDisrupt(pod *corev1.Pod, now time.Time) (active bool, until time.Time) {
 	value, annotated := pod.Annotations[v1.DoNotDisruptAnnotationKey]
-	if !annotated || podutil.IsDisruptable(pod, fixedClock{now: now}, nil) {
+	if !annotated || podutil.IsDisruptable(pod, kube.ClockAt(now), nil) {
 		return false, time.Time{}
 	}
 	if d, err := time.ParseDuration(value); err == nil && pod.Status.StartTime != nil {
@@ -77,12 +78,3 @@ func tolerates(pod *corev1.Pod, taint *corev1.Taint) bool {
 		return t.ToleratesTaint(klog.Logger{}, taint, true)
 	})
 }
-
-// fixedClock answers Karpenter's functions, which only ask the time.
-type fixedClock struct {
-	clock.Clock
-	now time.Time
-}
-
-func (c fixedClock) Now() time.Time                  { return c.now }
-func (c fixedClock) Since(t time.Time) time.Duration { return c.now.Sub(t) }

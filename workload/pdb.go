@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -31,6 +32,8 @@ type PDB struct {
 	Allowed int
 	// Status is nil if the budget was saved without its counts.
 	Status *PDBStatus
+	// Since is when it last began or ceased to allow disruptions, if that is known.
+	Since time.Time
 
 	object   *policyv1.PodDisruptionBudget
 	selector labels.Selector
@@ -41,6 +44,9 @@ func newPDB(b *policyv1.PodDisruptionBudget, selector labels.Selector) *PDB {
 	s := b.Status
 	// Kubernetes cannot count pods whose controller has no scale, such as a Job's.
 	c := meta.FindStatusCondition(s.Conditions, policyv1.DisruptionAllowedCondition)
+	if c != nil {
+		p.Since = c.LastTransitionTime.UTC()
+	}
 	failed := c != nil && c.Reason == policyv1.SyncFailedReason
 	if !failed && s.ObservedGeneration == 0 && s.ExpectedPods == 0 {
 		return p

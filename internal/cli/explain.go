@@ -71,6 +71,7 @@ func narrow(report *rollup.Report, arg string) (func(*rollup.Report, render.Opti
 	kind, name := splitName(arg)
 	keepPool := func(name string) {
 		report.NodePools = slices.DeleteFunc(report.NodePools, func(p rollup.NodePool) bool { return p.Name != name })
+		report.Problems = slices.DeleteFunc(report.Problems, func(p rollup.Problem) bool { return p.NodePool != name })
 	}
 	if (kind == "" || kind == "nodepool") && slices.ContainsFunc(report.NodePools, func(p rollup.NodePool) bool { return p.Name == name }) {
 		keepPool(name)
@@ -81,9 +82,19 @@ func narrow(report *rollup.Report, arg string) (func(*rollup.Report, render.Opti
 		return name != "" && ((kind == "" || kind == "nodeclaim") && c.Name == name || (kind == "" || kind == "node") && c.Node == name)
 	})
 	if i < 0 {
+		// A Node without a claim has no row, only a problem.
+		report.Problems = slices.DeleteFunc(report.Problems, func(p rollup.Problem) bool { return p.Object != "Node/"+name })
+		if len(report.Problems) > 0 && (kind == "" || kind == "node") {
+			report.NodePools, report.NodeClaims = report.NodePools[:0], report.NodeClaims[:0]
+			return render.ExplainProblems, nil
+		}
 		return nil, fmt.Errorf("there is no NodePool, NodeClaim or Karpenter node %q; 'nodedrift status --nodeclaims' lists them", arg)
 	}
 	report.NodeClaims = report.NodeClaims[i : i+1]
 	keepPool(report.NodeClaims[0].NodePool)
+	report.Problems = slices.DeleteFunc(report.Problems, func(p rollup.Problem) bool {
+		kind, name, _ := strings.Cut(p.Object, "/")
+		return kind == "Node" || kind == "NodeClaim" && name != report.NodeClaims[0].Name
+	})
 	return render.ExplainClaim, nil
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
@@ -64,6 +65,20 @@ func HasTaint(node *corev1.Node, key string) bool {
 // ReferenceTo returns the reference by which a pool would name the class.
 func ReferenceTo(class *unstructured.Unstructured) v1.NodeClassReference {
 	return v1.NodeClassReference{Group: class.GroupVersionKind().Group, Kind: class.GetKind(), Name: class.GetName()}
+}
+
+// ClassConditions returns those that Karpenter has put on a NodeClass, which leaves out our Drifted.
+func ClassConditions(class *unstructured.Unstructured) []metav1.Condition {
+	list, _, _ := unstructured.NestedFieldNoCopy(class.Object, "status", "conditions")
+	items, _ := list.([]any)
+	var out []metav1.Condition
+	for _, item := range items {
+		var c metav1.Condition
+		if fields, ok := item.(map[string]any); ok && runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &c) == nil && c.Type != v1.ConditionTypeDrifted {
+			out = append(out, c)
+		}
+	}
+	return out
 }
 
 // ClassOf returns the zero reference for a pool that has none.

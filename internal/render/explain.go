@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodedrift/nodedrift/drift"
@@ -24,6 +25,7 @@ func ExplainPool(report *rollup.Report, o Options) *Document {
 		d.list([]item{bullet(1, span{text: o.some(names, 8)})})
 		d.story(group[0])
 	}
+	d.problems(report, o)
 	var leaving []item
 	for i := range report.NodeClaims {
 		if c := &report.NodeClaims[i]; c.Termination != nil {
@@ -46,8 +48,10 @@ func ExplainPool(report *rollup.Report, o Options) *Document {
 func ExplainClaim(report *rollup.Report, o Options) *Document {
 	d, c := &Document{}, &report.NodeClaims[0]
 	d.heading(text("NodeClaim %s", c.Name).in(strong), text(" (pool %s, node %s)", cmp.Or(c.NodePool, "none"), cmp.Or(c.Node, "none")))
+	d.list(instance(c, report.Time))
 	d.paragraph(text("It is %s", verdict(c, report.Time)))
 	d.story(c)
+	d.problems(report, o)
 	if c.Termination != nil {
 		d.blocks = append(d.blocks, Why(c.Name, c.Termination, report.Time).blocks...)
 	}
@@ -72,6 +76,23 @@ func ExplainClaim(report *rollup.Report, o Options) *Document {
 	}
 	d.workloads(report.Workloads, o, true)
 	return d
+}
+
+func instance(c *rollup.NodeClaim, now time.Time) []item {
+	var items []item
+	if facts := slices.DeleteFunc([]string{c.InstanceType, c.CapacityType, c.Zone, c.Image}, func(s string) bool { return s == "" }); len(facts) > 0 {
+		items = append(items, bullet(1, span{text: strings.Join(facts, ", ")}))
+	}
+	if !c.CreatedAt.IsZero() {
+		life := "never expires"
+		if c.ExpiresAt.After(now) {
+			life = "expires " + moment(c.ExpiresAt, now)
+		} else if !c.ExpiresAt.IsZero() {
+			life = "expired " + moment(c.ExpiresAt, now)
+		}
+		items = append(items, bullet(1, text("Created %s, %s", moment(c.CreatedAt, now), life)))
+	}
+	return items
 }
 
 // sameStory groups the claims that are not current by all that is said of them, the largest group first.

@@ -28,7 +28,11 @@ func Status(report *rollup.Report, o Options) *Document {
 		}
 	}
 	d.list(notes)
+	d.problems(report, o)
 	d.workloads(report.Workloads, o, false)
+	if n := len(report.Problems); n > 0 {
+		d.conclusion = text("%s %s.", d.conclusion.text, plural(n, "problem")).in(busy)
+	}
 	return d
 }
 
@@ -200,18 +204,27 @@ func (o Options) budget(b rollup.Budget, now time.Time) string {
 }
 
 func (o Options) blockerItems(groups []rollup.BlockerGroup, now time.Time, detailed bool) []item {
-	most, length := 3, 80
+	most, length := 3, 120
 	if detailed {
 		most, length = 20, 400
 	}
 	if o.Wide {
 		most, length = len(groups), 1000
 	}
+	if !detailed && !o.Wide {
+		groups = slices.DeleteFunc(slices.Clone(groups), func(g rollup.BlockerGroup) bool { return g.Passing })
+	}
 	var items []item
 	for _, g := range groups[:min(most, len(groups))] {
 		held := plural(len(g.NodeClaims), "node")
 		if !g.Since.IsZero() {
 			held += " for " + age(g.Since, now)
+		}
+		if g.Passing {
+			held += ", in passing"
+		}
+		if !g.Until.IsZero() && !strings.Contains(g.Message, g.Until.Format(time.RFC3339)) {
+			held += " until " + moment(g.Until, now)
 		}
 		items = append(items, bullet(1, text("%s %s", g.Kind, g.Object).in(busy), text(" holds %s: %s", held, shorten(g.Message, length))))
 		if detailed {

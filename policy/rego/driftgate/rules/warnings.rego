@@ -22,6 +22,14 @@ warnings contains _warning("loop", name, text) if {
 }
 
 # METADATA
+# title: problem
+# description: A node or pool has been in trouble for longer than a healthy cluster needs.
+warnings contains {"rule": "problem", "nodePool": problem.nodePool, "msg": text} if {
+	some problem in _problems
+	text := sprintf("%s %s: %s. To fix it: %s", [problem.kind, problem.object, trim_suffix(problem.message, "."), problem.remedy])
+}
+
+# METADATA
 # title: old-drift
 # description: A node has been drifted for too long, tolerated or not.
 # custom:
@@ -70,6 +78,18 @@ warnings contains {"rule": "report", "msg": line} if {
 # description: The Plan's own warnings, other than those that the Report has too.
 warnings contains {"rule": "plan", "msg": line} if {
 	some line in ((_plan_lines - _report_lines) - _said_by_a_rule)
+}
+
+# Without a Plan, the problems of pools that have been deleted count too.
+_problems contains problem if {
+	scope.sound
+	not input.plan
+	some problem in input.problems
+}
+
+_problems contains problem if {
+	some problem in input.problems
+	scope.touched[problem.nodePool]
 }
 
 _unlimited contains name if {

@@ -65,3 +65,16 @@ test_warnings_are_passed_on_once[name] if {
 	}
 	f.warned(doc, {}) == want
 }
+
+test_problems[name] if {
+	problem := {"kind": "DrainStuck", "object": "NodeClaim/web-1", "nodePool": "web", "message": "m", "remedy": "r"}
+	elsewhere := object.union(problem, {"nodePool": "deleted"})
+	report := f.report([f.quiet({})])
+	plan := f.with_plan([f.quiet({})], [f.update({}, {})])
+	some name, [doc, problems, want] in {
+		"none": [report, [], []],
+		"each": [report, [problem, elsewhere], ["problem", "problem"]],
+		"only where the plan touches": [plan, [problem, elsewhere], ["problem"]],
+	}
+	f.warned(object.union(doc, {"problems": problems}), {}) == want
+}

@@ -1,0 +1,44 @@
+package render
+
+import "github.com/nodedrift/nodedrift/rollup"
+
+// ExplainProblems shows a report that has been cut down to the problems of one object.
+func ExplainProblems(report *rollup.Report, o Options) *Document {
+	d := &Document{}
+	d.problems(report, o)
+	return d
+}
+
+func (d *Document) problems(report *rollup.Report, o Options) {
+	if len(report.Problems) == 0 {
+		return
+	}
+	// One of each kind comes first, so that a flood of one kind hides no other.
+	var first, rest []rollup.Problem
+	shown := map[rollup.ProblemKind]bool{}
+	for _, p := range report.Problems {
+		if shown[p.Kind] {
+			rest = append(rest, p)
+		} else {
+			first, shown[p.Kind] = append(first, p), true
+		}
+	}
+	all := append(first, rest...)
+	most := o.most(len(all), max(len(first), 8))
+	var items []item
+	for _, p := range all[:most] {
+		where := " " + p.Object
+		if p.NodePool != "" && p.Object != "NodePool/"+p.NodePool {
+			where += " (pool " + p.NodePool + ")"
+		}
+		if !p.Since.IsZero() {
+			where += ", for " + age(p.Since, report.Time)
+		}
+		items = append(items, bullet(1, span{string(p.Kind), bad}, text("%s: %s", where, p.Message)), bullet(2, text("To fix it: %s", p.Remedy)))
+	}
+	if most < len(all) {
+		items = append(items, bullet(1, text("… and %s (-o wide lists all)", plural(len(all)-most, "more problem")).in(faint)))
+	}
+	d.paragraph(span{"Problems", strong})
+	d.list(items)
+}
