@@ -42,7 +42,7 @@ func ExampleSummarize() {
 	//   Budget batch: the budget for drift is zero
 	// system: UpToDate, 0 of 2 drifted
 	// web: Blocked, 4 of 4 drifted
-	//   PodDisruptionBudget default/storefront: it allows no disruption
+	//   PodDisruptionBudget default/storefront: it can never allow a disruption: it requires 4 of 4 pods
 }
 
 func ExamplePreview() {
