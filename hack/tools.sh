@@ -24,6 +24,8 @@ conda_env() {
   for program in $programs; do ln -sf "$prefix/bin/$program" "$cache/bin/$program"; done
 }
 
+jq_tool() { conda_env jq jq jq=1.8.2; }
+
 policy_tools() {
   conda_env policy "opa conftest regal" opa=1.17.0 conftest=0.68.0 regal=0.39.0
 }
@@ -110,10 +112,11 @@ for group in "$@"; do
     conda_env lint "golangci-lint actionlint" golangci-lint=2.12.2 actionlint=1.7.12
     ;;
   bench)
-    conda_env jq jq jq=1.8.2
+    jq_tool
     ;;
   e2e)
     policy_tools
+    jq_tool
     conda_env kubernetes "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl" \
       etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3
     conda_env argocd argocd argocd-cli=3.4.3

@@ -1,6 +1,7 @@
 package rollup_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -36,7 +37,7 @@ func TestNodesAreMatchedToClaims(t *testing.T) {
 		},
 		"a claim that has gone is found through the node that it owned": func(w *world) {
 			w.node(web1).DeletionTimestamp = new(w.ago(0))
-			w.keepClaims(func(c *v1.NodeClaim) bool { return c.Name != web1 })
+			w.NodeClaims = slices.DeleteFunc(w.NodeClaims, func(c *v1.NodeClaim) bool { return c.Name == web1 })
 			w.Expect(rollup.Why(w.Input, web1)).To(HaveField("Cause", interruption.Unknown))
 		},
 	}.run(t, rolling)

@@ -351,6 +351,7 @@ func TestReportJSONKeepsZerosAndEmptyLists(t *testing.T) {
 	w.keepClaims(func(c *v1.NodeClaim) bool { return c.Name == "system-2482p" })
 	w.Expect(json.Marshal(w.report())).To(MatchJSON(`{
 		"apiVersion": "nodedrift.io/v1", "kind": "Report", "time": "2026-12-25T10:45:17Z", "warnings": [], "warningDetails": [],
+		"workloads": [], "problems": [],
 		"nodePools": [{
 			"name": "system", "generation": 1, "nodeClass": "KWOKNodeClass/default", "nodeClassGeneration": 1,
 			"ready": true, "drifted": "False", "phase": "UpToDate", "withinTolerance": false, "budget": {"allowed": 0, "inUse": 0},
@@ -358,6 +359,7 @@ func TestReportJSONKeepsZerosAndEmptyLists(t *testing.T) {
 		}],
 		"nodeClaims": [{
 			"name": "system-2482p", "nodePool": "system", "node": "kwok-system-2482p-geckobrown-18-jeohn7ssxu-216813270",
+			"createdAt": "2026-12-25T10:44:27Z", "instanceType": "c-4x-amd64-linux", "zone": "test-zone-d", "capacityType": "on-demand",
 			"state": "Current", "confirmed": false, "changes": [], "blockers": []
 		}]
 	}`))
