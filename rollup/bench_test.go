@@ -19,6 +19,7 @@ func fleetInput(claims, podsPerNode int) rollup.Input {
 	return rollup.Input{
 		NodePools: c.NodePools, NodeClaims: c.NodeClaims, NodeClasses: c.NodeClasses,
 		Nodes: c.Nodes, Pods: c.Pods, PodDisruptionBudgets: c.PodDisruptionBudgets,
+		PersistentVolumeClaims: c.PersistentVolumeClaims, PersistentVolumes: c.PersistentVolumes,
 		Now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
 }

@@ -1,8 +1,8 @@
 // Package fakecluster makes synthetic AWS-shaped clusters of any size, for benchmarks.
 //
 // Every fourth NodeClaim runs an outdated image and is marked Drifted. With pods
-// there are also Nodes, and one PodDisruptionBudget for every 50 pods, of which
-// every tenth allows no disruption. The same options give the same cluster.
+// there are also Nodes. Every 50 pods are a workload with a PodDisruptionBudget, of
+// which every tenth allows no disruption. The same options give the same cluster.
 package fakecluster
 
 import (
@@ -32,18 +32,20 @@ type Options struct {
 	PodsPerNode int // without pods there are no Nodes or PodDisruptionBudgets either
 
 	// Varied makes claims differ as real ones do: each has times of its own, its own
-	// choice of instance types, and its requirements in another order.
+	// choice of 60 instance types, and its requirements in another order.
 	Varied bool
 }
 
 // Cluster holds a cluster's objects. They share maps and slices.
 type Cluster struct {
-	NodePools            []*v1.NodePool
-	NodeClaims           []*v1.NodeClaim
-	NodeClasses          []*unstructured.Unstructured
-	Nodes                []*corev1.Node
-	Pods                 []*corev1.Pod
-	PodDisruptionBudgets []*policyv1.PodDisruptionBudget
+	NodePools              []*v1.NodePool
+	NodeClaims             []*v1.NodeClaim
+	NodeClasses            []*unstructured.Unstructured
+	Nodes                  []*corev1.Node
+	Pods                   []*corev1.Pod
+	PodDisruptionBudgets   []*policyv1.PodDisruptionBudget
+	PersistentVolumeClaims []*corev1.PersistentVolumeClaim
+	PersistentVolumes      []*corev1.PersistentVolume
 }
 
 // New builds a cluster in memory.
@@ -63,6 +65,10 @@ func New(o Options) *Cluster {
 			c.Pods = append(c.Pods, object)
 		case *policyv1.PodDisruptionBudget:
 			c.PodDisruptionBudgets = append(c.PodDisruptionBudgets, object)
+		case *corev1.PersistentVolumeClaim:
+			c.PersistentVolumeClaims = append(c.PersistentVolumeClaims, object)
+		case *corev1.PersistentVolume:
+			c.PersistentVolumes = append(c.PersistentVolumes, object)
 		}
 	}
 	return c
@@ -117,6 +123,11 @@ func objects(o Options) iter.Seq[runtime.Object] {
 			}
 			for n := i * o.PodsPerNode; n < (i+1)*o.PodsPerNode; n++ {
 				p := pod(n, claim)
+				for _, volume := range volumesOf(p, claim) {
+					if !yield(volume) {
+						return
+					}
+				}
 				if !yield(p) || n%podsPerBudget == 0 && !yield(budget(n/podsPerBudget, p)) {
 					return
 				}

@@ -10,12 +10,10 @@ import (
 
 	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
@@ -136,7 +134,11 @@ func (b *builder) nodeClaim(i int) *v1.NodeClaim {
 	instanceType, created, choices := b.instanceTypes[i%len(b.instanceTypes)], epoch(), b.instanceTypes
 	if b.Varied {
 		created.Time = created.Add(time.Duration(i) * time.Second)
-		choices = slices.DeleteFunc(slices.Clone(choices), func(t string) bool { return t != instanceType && b.random.IntN(20) == 0 })
+		// Karpenter passes the 60 cheapest that fit the claim's pods.
+		choices = slices.DeleteFunc(slices.Clone(choices), func(t string) bool { return t == instanceType })
+		b.random.Shuffle(len(choices), func(x, y int) { choices[x], choices[y] = choices[y], choices[x] })
+		choices = append(choices[:59], instanceType)
+		slices.Sort(choices)
 	}
 	requirements := append(slices.Clone(b.template.Requirements), in(corev1.LabelInstanceTypeStable, choices...))
 	if b.Varied {
@@ -203,42 +205,14 @@ func labels(pool, instanceType, zone string) map[string]string {
 func node(claim *v1.NodeClaim) *corev1.Node {
 	n := &corev1.Node{
 		Spec: corev1.NodeSpec{ProviderID: claim.Status.ProviderID},
-		Status: corev1.NodeStatus{Capacity: claim.Status.Capacity, Conditions: []corev1.NodeCondition{
+		Status: corev1.NodeStatus{Capacity: claim.Status.Capacity, Allocatable: claim.Status.Allocatable, Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: claim.CreationTimestamp, LastHeartbeatTime: claim.CreationTimestamp},
 		}},
 	}
 	n.TypeMeta, n.ObjectMeta = identity("v1", "Node", claim.Status.NodeName, claim.CreationTimestamp)
+	n.OwnerReferences = []metav1.OwnerReference{{APIVersion: claim.APIVersion, Kind: claim.Kind, Name: claim.Name, UID: claim.UID}}
 	n.Labels = maps.Clone(claim.Labels)
+	n.Labels[corev1.LabelHostname] = n.Name
 	n.Labels[v1.NodeRegisteredLabelKey], n.Labels[v1.NodeInitializedLabelKey] = "true", "true"
 	return n
-}
-
-func pod(n int, on *v1.NodeClaim) *corev1.Pod {
-	const namespaces = 20
-	app := n / podsPerBudget
-	p := &corev1.Pod{
-		Spec: corev1.PodSpec{NodeName: on.Status.NodeName, Containers: []corev1.Container{{Name: "app", Image: "example.com/app:1"}}},
-		Status: corev1.PodStatus{
-			Phase: corev1.PodRunning, StartTime: new(on.CreationTimestamp),
-			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
-		},
-	}
-	p.TypeMeta, p.ObjectMeta = identity("v1", "Pod", fmt.Sprintf("app-%d-%d", app, n), on.CreationTimestamp)
-	p.Namespace, p.Labels = fmt.Sprintf("team-%d", app%namespaces), map[string]string{"app": fmt.Sprintf("app-%d", app)}
-	return p
-}
-
-func budget(app int, covers *corev1.Pod) *policyv1.PodDisruptionBudget {
-	pdb := &policyv1.PodDisruptionBudget{
-		Spec: policyv1.PodDisruptionBudgetSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: covers.Labels}, MaxUnavailable: new(intstr.FromInt32(1)),
-		},
-		Status: policyv1.PodDisruptionBudgetStatus{ObservedGeneration: 1},
-	}
-	pdb.TypeMeta, pdb.ObjectMeta = identity("policy/v1", "PodDisruptionBudget", covers.Labels["app"], epoch())
-	pdb.Namespace, pdb.Labels = covers.Namespace, covers.Labels
-	if app%10 != 0 {
-		pdb.Status.DisruptionsAllowed = 1
-	}
-	return pdb
 }

@@ -1,0 +1,85 @@
+package rollup_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+func ExampleTrim() {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{
+		NodeName:   "node-1",
+		Containers: []corev1.Container{{Image: "shop/web", Env: []corev1.EnvVar{{Name: "TOKEN", Value: "secret"}}}},
+	}}
+	var in rollup.Input
+	if rollup.Trim(pod) {
+		fmt.Println(in.Add(pod))
+	}
+	fmt.Printf("%s %q %v\n", in.Pods[0].Spec.NodeName, pod.Spec.Containers[0].Image, pod.Spec.Containers[0].Env)
+	// Output:
+	// <nil>
+	// node-1 "" []
+}
+
+func TestAddSortsObjects(t *testing.T) {
+	g := NewWithT(t)
+	var in rollup.Input
+	add := func(text string) error {
+		o := &unstructured.Unstructured{}
+		g.Expect(o.UnmarshalJSON([]byte(text))).To(Succeed())
+		return in.Add(o)
+	}
+	g.Expect(add(`{"apiVersion":"karpenter.sh/v1","kind":"NodePool","spec":{"template":{"metadata":{"labels":{}}}}}`)).To(Succeed())
+	g.Expect(in.RawNodePools).To(HaveLen(1))
+	g.Expect(in.NodePools[0].Spec.Template.Labels).NotTo(BeNil(), "Karpenter's hash tells empty from missing")
+	g.Expect(add(`{"apiVersion":"example.com/v1","kind":"Template"}`)).To(Succeed())
+	g.Expect(in.NodeClasses).To(HaveLen(1))
+	g.Expect(add(`{"apiVersion":"events.k8s.io/v1","kind":"Event"}`)).To(Succeed())
+	g.Expect(in.EventsV1).To(HaveLen(1))
+
+	g.Expect(add(`{"apiVersion":"karpenter.sh/v1beta1","kind":"NodeClaim"}`)).To(MatchError(ContainSubstring("is not read")))
+	g.Expect(add(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"a"},"spec":1}`)).To(MatchError(HavePrefix("Node/a: ")))
+	g.Expect(in.Add(&appsv1.Deployment{})).To(MatchError(ContainSubstring("is not read")))
+
+	in.MarkRead("Pod")
+	in.MarkRead("NodePool")
+	g.Expect(in.Pods).To(And(Not(BeNil()), BeEmpty()))
+	g.Expect(in.NodePools).To(HaveLen(1))
+	g.Expect(in.Nodes).To(BeNil())
+}
+
+func TestTheExampleRolesAllowWhatIsRead(t *testing.T) {
+	for file, verbs := range map[string][]string{"../examples/ci/rbac.yaml": {"list"}, "../deploy/rbac.yaml": {"list", "watch"}} {
+		g := NewWithT(t)
+		text, err := os.ReadFile(file)
+		g.Expect(err).NotTo(HaveOccurred())
+		rules := map[string][]rbacv1.PolicyRule{}
+		for document := range strings.SplitSeq(string(text), "\n---\n") {
+			var role rbacv1.ClusterRole
+			g.Expect(yaml.Unmarshal([]byte(document), &role)).To(Succeed())
+			rules[role.Kind] = append(rules[role.Kind], role.Rules...)
+		}
+		for _, k := range rollup.Reads() {
+			scope := "ClusterRole"
+			if k.Kind == "ConfigMap" {
+				scope = "Role"
+			}
+			for _, verb := range verbs {
+				g.Expect(slices.ContainsFunc(rules[scope], func(r rbacv1.PolicyRule) bool {
+					return slices.Contains(r.APIGroups, k.Group) && slices.Contains(r.Resources, k.Resource) && slices.Contains(r.Verbs, verb)
+				})).To(BeTrue(), "%s does not allow to %s %s", file, verb, k.Resource)
+			}
+		}
+	}
+}
