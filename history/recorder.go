@@ -131,6 +131,10 @@ func (r *Recorder) observe(in Input, pods []*corev1.Pod) {
 	r.sweep(in.Now)
 	if r.From.IsZero() {
 		r.From = eventsReach(in)
+		if len(r.goneClaims) > 0 {
+			r.From = kube.Earliest(r.From, r.goneClaims[0].at)
+		}
+		r.From = r.From.Add(-time.Second) // An archive that ends at From counts as expired.
 	}
 	if g, ok := r.gapUntilNow(in); ok {
 		r.Gaps = append(r.Gaps, g)

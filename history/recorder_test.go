@@ -1,0 +1,255 @@
+package history_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/history"
+	"github.com/nodedrift/nodedrift/interruption"
+)
+
+func TestRecordsOnlyThePodsThatTheNodeTook(t *testing.T) {
+	g, w := NewWithT(t), newWorld(t)
+	claim := w.launch("web-aaaaa")
+	w.evict(pod(claim, "shop/restarted-before"))
+	w.tick()
+	w.disrupt(claim, "Underutilized")
+	daemon, finished := pod(claim, "system/agent"), pod(claim, "jobs/finished")
+	daemon.OwnerReferences, finished.Status.Phase = []metav1.OwnerReference{{Kind: "DaemonSet"}}, corev1.PodSucceeded
+	for _, p := range []*corev1.Pod{pod(claim, "shop/evicted"), daemon, finished, pod(w.launch("web-bbbbb"), "shop/elsewhere")} {
+		w.evict(p)
+	}
+	w.pods = []*corev1.Pod{pod(claim, "shop/tolerates")}
+	w.tick()
+	g.Expect(summary(w.read().Leaving)).To(ConsistOf("web-aaaaa node-of-web.aaaaa Underutilized [shop/evicted]"))
+
+	w.restart() // in the middle of the drain
+	w.remove(claim)
+	w.tick()
+	g.Expect(summary(w.read().Terminations)).To(ConsistOf("web-aaaaa node-of-web.aaaaa Underutilized [shop/evicted shop/tolerates]"))
+	end, err := history.WhyPod(w.input(), "shop", "evicted")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(end.Termination.Cause).To(Equal(interruption.Underutilized))
+	_, err = history.WhyPod(w.input(), "shop", "restarted-before")
+	g.Expect(err).To(MatchError(ContainSubstring("has no Karpenter node that took one")))
+}
+
+func TestALateEventStillNamesTheCause(t *testing.T) {
+	w := newWorld(t)
+	claim := w.launch("web-aaaaa")
+	w.disrupt(claim, "")
+	w.remove(claim)
+	w.tick()
+	w.events = append(w.events, event(start, "NodeClaim/web-aaaaa", "SpotInterrupted", ""), event(start, "NodeClaim/web-aaaaa", "TerminatingOnInterruption", ""))
+	w.tick()
+	w.events = nil
+	NewWithT(t).Expect(summary(w.read().Terminations)).To(ConsistOf("web-aaaaa node-of-web.aaaaa SpotInterrupt []"))
+}
+
+func TestRollouts(t *testing.T) {
+	g, w := NewWithT(t), newWorld(t)
+	a, b, reverted, flicker := w.launch("web-aaaaa"), w.launch("web-bbbbb"), w.launch("api-aaaaa"), w.launch("ml-aaaaa")
+	w.tick()
+	for _, claim := range []*v1.NodeClaim{a, b, reverted, flicker} {
+		w.mark(claim, v1.ConditionTypeDrifted, drift.ReasonNodePool)
+	}
+	change := drift.Change{Object: "NodePool/web", Path: "spec.x", From: "r1", To: "r2", Basis: drift.BasisSnapshot}
+	w.changes = map[string][]drift.Change{"web": {change, change}}
+	w.tick()
+	flicker.Status.Conditions, w.changes = nil, nil
+	for _, claim := range []*v1.NodeClaim{a, b} {
+		w.disrupt(claim, "Drifted")
+		for range 5 {
+			w.tick()
+		}
+		w.remove(claim)
+		w.tick()
+		w.restart()
+	}
+	w.tick()
+	reverted.Status.Conditions = nil
+	w.tick()
+	g.Expect(w.read().Rollouts).To(BeComparableTo([]history.Rollout{
+		{NodePool: "api", Started: second(10), Ended: second(150), Changes: []drift.Change{}},
+		{NodePool: "web", Started: second(10), Ended: second(130), LastGone: second(130), Nodes: 2, Changes: []drift.Change{change}},
+	}))
+}
+
+func TestAnHourlyLoop(t *testing.T) {
+	for name, c := range map[string]struct {
+		image func(generation int) string
+		age   func(generation int) time.Duration
+		loops int
+	}{
+		"alike":               {func(int) string { return "a" }, func(n int) time.Duration { return time.Hour + time.Duration(n)*time.Minute }, 1},
+		"an image every hour": {func(n int) string { return fmt.Sprint(n) }, func(int) time.Duration { return time.Hour }, 0},
+		"edits now and then":  {func(int) string { return "a" }, func(n int) time.Duration { return time.Hour << n }, 0},
+	} {
+		w := newWorld(t)
+		for n := range 3 {
+			claim := w.launch(fmt.Sprintf("web-aaaa%d", n))
+			claim.Status.ImageID = c.image(n)
+			w.now = w.now.Add(c.age(n))
+			w.mark(claim, v1.ConditionTypeDrifted, "InstanceTypeNotFound")
+			w.disrupt(claim, "Drifted")
+			w.remove(claim)
+			w.tick()
+		}
+		NewWithT(t).Expect(w.read().Loops).To(HaveLen(c.loops), name)
+	}
+}
+
+func TestSaysWhenItWasNotRecording(t *testing.T) {
+	g, w := NewWithT(t), newWorld(t)
+	for range 400 {
+		w.tick()
+	}
+	g.Expect(w.writes).To(Equal(3), "a quiet cluster has a write every half hour")
+	g.Expect(w.read().Warnings).To(BeEmpty())
+	w.now = w.now.Add(5 * time.Hour)
+	g.Expect(w.read().Warnings).To(ConsistOf(ContainSubstring("has recorded nothing since 2026-12-01T01:00:10Z")))
+	w.restart()
+	w.tick()
+	g.Expect(w.read().Warnings).To(ConsistOf(ContainSubstring("from 2026-12-01T01:00:10Z to 2026-12-01T05:06:50Z")))
+}
+
+// churn ends nodes with names as random as real ones, and pods of 300 workloads.
+func (w *world) churn(r *rand.Rand, nodes, pods int) {
+	random := func(n int) string {
+		const letters = "bcdfghjklmnpqrstvwxz2456789"
+		out := make([]byte, n)
+		for i := range out {
+			out[i] = letters[r.IntN(len(letters))]
+		}
+		return string(out)
+	}
+	for range nodes {
+		claim := w.launch(fmt.Sprintf("pool%d-%s", r.IntN(20), random(5)))
+		claim.Status.NodeName = fmt.Sprintf("i-%017x.us-west-2.compute.internal", r.Uint64())
+		w.disrupt(claim, []string{"Underutilized", "Empty", "Drifted"}[r.IntN(3)])
+		for range pods {
+			n := r.IntN(300)
+			w.evict(pod(claim, fmt.Sprintf("team-%d/service-%d-%x-%s", n%40, n, uint32(n)*2654435761, random(5))))
+		}
+		w.remove(claim)
+	}
+}
+
+// week runs for eight days at 5,000 terminations a day, in bursts of the given size.
+func (w *world) week(burst, pods int) {
+	r := rand.New(rand.NewPCG(1, 2))
+	for n := range 8 * 5000 / burst {
+		w.now = start.Add(time.Duration(n*burst) * 24 * time.Hour / 5000).Truncate(time.Second)
+		w.churn(r, burst, pods)
+		for range min(burst, 2) {
+			w.tick()
+		}
+	}
+}
+
+func TestAWeekOfFiveThousandADay(t *testing.T) {
+	g, w := NewWithT(t), newWorld(t)
+	w.week(200, 10)
+	w.restart()
+	for range 3 {
+		w.tick()
+	}
+	h := w.read()
+	g.Expect(h.Warnings).To(BeEmpty())
+	g.Expect(h.From).To(BeTemporally("~", w.now.Add(-7*24*time.Hour), time.Minute))
+	g.Expect(len(h.Terminations)).To(BeNumerically("~", 35_300, 400), "a week, and the rest of the oldest archive")
+	g.Expect(h.Terminations[34_999].Pods).To(HaveLen(10))
+	asJSON, err := json.Marshal(w.input().ConfigMaps)
+	g.Expect(len(asJSON), err).To(BeNumerically("<", 20<<20))
+}
+
+// BenchmarkWeek has one termination at a time, which costs the most writes.
+func BenchmarkWeek(b *testing.B) {
+	for b.Loop() {
+		w := newWorld(b)
+		w.week(1, 30)
+		in := w.input()
+		b.ReportMetric(float64(size(in.ConfigMaps...))/(1<<20), "MiB-stored")
+		b.ReportMetric(w.now.Sub(start).Seconds()/float64(w.writes), "s/write")
+		b.ReportMetric(w.now.Sub(history.Read(in).From).Hours()/24, "days-kept")
+		w.stored = nil
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "MiB-heap")
+		runtime.KeepAlive(w)
+	}
+}
+
+func TestSaysWhatTheBoundDropped(t *testing.T) {
+	g, w, r := NewWithT(t), newWorld(t), rand.New(rand.NewPCG(3, 4))
+	w.recorder.MaxBytes = 200 << 10
+	for n := range 60 {
+		w.churn(r, 50, 20)
+		for range 4 {
+			w.tick()
+		}
+		if n%7 == 0 {
+			w.restart()
+		}
+	}
+	h := w.read()
+	g.Expect(size(w.input().ConfigMaps...)).To(BeNumerically("<", 350<<10))
+	g.Expect(h.From).To(BeTemporally(">", second(60)))
+	g.Expect(h.Warnings).To(ConsistOf(ContainSubstring(fmt.Sprintf("size limit: %d terminations and", 3000-len(h.Terminations)))))
+}
+
+func TestFailedWritesLoseAndRepeatNothing(t *testing.T) {
+	g, w, r := NewWithT(t), newWorld(t), rand.New(rand.NewPCG(5, 6))
+	w.fail = func() (bool, error) {
+		if r.IntN(3) == 0 {
+			return r.IntN(2) == 0, errors.New("timeout")
+		}
+		return false, nil
+	}
+	w.churn(r, 1500, 30) // more than a ConfigMap takes
+	for range 40 {
+		w.churn(r, 5, 30)
+		w.tick()
+	}
+	w.fail = nil
+	w.tick()
+	w.tick()
+	h := w.read()
+	g.Expect(len(h.Terminations)).To(Equal(1700))
+	g.Expect(h.Terminations).To(HaveEach(HaveField("Pods", HaveLen(30))))
+}
+
+func TestOpensFormat1(t *testing.T) {
+	g := NewWithT(t)
+	var stored corev1.ConfigMapList
+	data, err := os.ReadFile("testdata/format1.json")
+	g.Expect(errors.Join(err, json.Unmarshal(data, &stored))).To(Succeed())
+	in := history.Input{Now: second(600), Events: []*corev1.Event{}}
+	for i := range stored.Items {
+		in.ConfigMaps = append(in.ConfigMaps, &stored.Items[i])
+	}
+	want, err := os.ReadFile("testdata/format1-read.json")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(json.Marshal(history.Read(in))).To(MatchJSON(want))
+
+	head := in.ConfigMaps[0]
+	head.Data["format"] = "2"
+	g.Expect(new(history.Recorder).Restore(in.ConfigMaps, in.Now)).To(MatchError(ContainSubstring("newer nodedrift")))
+	head.Data["format"], head.BinaryData = "1", nil
+	g.Expect(new(history.Recorder).Restore(in.ConfigMaps, in.Now)).To(Succeed(), "a damaged head is replaced")
+	g.Expect(strings.Join(history.Read(in).Warnings, "\n")).To(ContainSubstring("nodedrift/nodedrift-history is damaged"))
+}
