@@ -1,5 +1,5 @@
 TOOLS   := $(CURDIR)/.cache/bin
-LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./history/... ./rollup/... ./policy/...
+LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./workload/... ./history/... ./rollup/... ./policy/...
 
 # golangci-lint caches findings by content but with absolute paths. A cache shared with another
 # checkout replays them for files that may be gone, whose nolint comments it then cannot read.
@@ -17,8 +17,8 @@ build: ## Build bin/nodedrift
 test: ## Run the tests that need only Go
 	go test ./...
 
-test-race: ## Test the library under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race $(LIBRARY)
+test-race: ## Test the library, the controller and the live reader under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race $(LIBRARY) ./internal/controller/... ./internal/live/...
 
 lint: ## Check the Go, the Rego and the example workflow
 	hack/tools.sh lint
@@ -69,7 +69,8 @@ check-install: ## Use the archive, go install and an importing module from outsi
 test-newest-karpenter: ## Build and test the library against the newest Karpenter that resolves
 	hack/newest-karpenter.sh $(LIBRARY)
 
-apidiff: ## Fail if the exported API has broken since the commit BASE
+BASE ?= 1927c5c
+apidiff: ## Fail if the exported API has broken since BASE, the last release
 	hack/apidiff.sh $(BASE)
 
 clean: ## Remove what was built and installed

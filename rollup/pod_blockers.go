@@ -89,6 +89,10 @@ func (r *rollout) pdbBlocker(name string) Blocker {
 	case s.Permanent:
 		b.Message = fmt.Sprintf("it can never allow a disruption: it requires %d of %s", s.Required, kube.Plural(s.Expected, "pod"))
 		b.Remedy = "add replicas, or relax the PodDisruptionBudget, for example to maxUnavailable: 1"
+		if s.Healthy < s.Expected {
+			b.Message += fmt.Sprintf(", and has %d Ready", s.Healthy)
+			b.Remedy += "; unhealthyPodEvictionPolicy: AlwaysAllow lets the others go"
+		}
 	case missing > 0:
 		b.Message = fmt.Sprintf("it is waiting for %s to be Ready: %d of %d are, and it requires %d", kube.Plural(missing, "more pod"), s.Healthy, s.Expected, s.Required)
 		b.Remedy = "find out why its pods are not Ready, or set unhealthyPodEvictionPolicy: AlwaysAllow if those on the node are the ones"
