@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -24,7 +25,8 @@ import (
 // what the server would refuse in it. A field that the schema lacks is refused, as kubectl has it.
 //
 // live is the object that the manifest replaces, or nil. Rules on changes are checked against it,
-// and a fault that it already has is let through. The error is for a schema that cannot be used.
+// and a fault that it already has is let through. A rule that could not be run gives a fault of type
+// [field.ErrorTypeInternal]. The error is for a schema that cannot be used.
 func Admit(schema *apiextensionsv1.JSONSchemaProps, manifest, live *unstructured.Unstructured) (*unstructured.Unstructured, field.ErrorList, error) {
 	var props apiextensions.JSONSchemaProps
 	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(schema, &props, nil); err != nil {
@@ -61,7 +63,13 @@ func Admit(schema *apiextensionsv1.JSONSchemaProps, manifest, live *unstructured
 	if !slices.ContainsFunc(faults, stopsRules) {
 		rules := cel.NewValidator(shape, true, celconfig.PerCallLimit)
 		broken, _ := rules.Validate(context.Background(), nil, shape, object, before, celconfig.RuntimeCELCostBudget, ratcheting...)
-		faults = append(faults, broken...)
+		for _, fault := range broken {
+			// The server compiled it, so it uses a function that is newer than this code.
+			if strings.HasPrefix(fault.Detail, "rule compile error") {
+				fault.Type = field.ErrorTypeInternal
+			}
+			faults = append(faults, fault)
+		}
 	}
 	return &unstructured.Unstructured{Object: object}, faults, nil
 }

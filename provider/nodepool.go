@@ -55,6 +55,9 @@ func (f *Field) at(path string) *Field {
 	return f
 }
 
+// FromSchema gives the shape and defaults of a CRD's field. A schema cannot say what an edit does.
+func FromSchema(schema apiextensionsv1.JSONSchemaProps) Field { return fromSchema("", schema) }
+
 func fromSchema(name string, schema apiextensionsv1.JSONSchemaProps) Field {
 	f := Field{Name: name, Pattern: schema.Pattern, Min: schema.Minimum, Max: schema.Maximum}
 	if schema.Default != nil {
@@ -74,11 +77,11 @@ func fromSchema(name string, schema apiextensionsv1.JSONSchemaProps) Field {
 		f.Type = Bool
 	case schema.Type == "integer":
 		f.Type = Int64
-	case schema.Type == "array":
+	case schema.Type == "array" && schema.Items != nil && schema.Items.Schema != nil:
 		f.Type, f.Elem = List, new(fromSchema("", *schema.Items.Schema))
-	case schema.AdditionalProperties != nil:
+	case schema.AdditionalProperties != nil && schema.AdditionalProperties.Schema != nil:
 		f.Type, f.Elem = Map, new(fromSchema("", *schema.AdditionalProperties.Schema))
-	case schema.Type == "object":
+	case schema.Type == "object" && schema.XPreserveUnknownFields == nil:
 		f.Type = Object
 		for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
 			member := fromSchema(name, schema.Properties[name])
@@ -91,6 +94,6 @@ func fromSchema(name string, schema apiextensionsv1.JSONSchemaProps) Field {
 
 func fromJSON(raw apiextensionsv1.JSON) any {
 	var value any
-	_ = json.Unmarshal(raw.Raw, &value) // Karpenter parsed these bytes when it loaded the CRD.
+	_ = json.Unmarshal(raw.Raw, &value) // These bytes were parsed when the CRD was.
 	return value
 }

@@ -2,7 +2,6 @@ package rollup
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,10 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -49,9 +46,16 @@ func (m Manifest) place() string {
 	return m.Source
 }
 
+// manifests is a Proposal, checked. Its objects have their defaults, and guesses for their open values.
 type manifests struct {
 	pools   map[string]poolManifest
 	classes map[v1.NodeClassReference]Manifest
+	// deleted has the pools that go, even if pools has one of the same name to take their place.
+	deleted map[string]Manifest
+	// open has the objects that leave values open.
+	open map[v1.NodeClassReference]openValues
+	// hidden is what the Plan must not show.
+	hidden sensitiveTexts
 }
 
 // poolManifest has its defaults, in both forms.
@@ -60,139 +64,178 @@ type poolManifest struct {
 	pool *v1.NodePool
 }
 
-func (c *evaluation) readManifests(all []Manifest) (manifests, error) {
-	out := manifests{pools: map[string]poolManifest{}, classes: map[v1.NodeClassReference]Manifest{}}
-	classGroups := map[string][]string{} // by kind
-	for _, pool := range c.pools {
-		ref := kube.ClassOf(pool)
-		classGroups[ref.Kind] = append(classGroups[ref.Kind], ref.Group)
+func poolReference(name string) v1.NodeClassReference {
+	return v1.NodeClassReference{Group: "karpenter.sh", Kind: "NodePool", Name: name}
+}
+
+func isPool(ref v1.NodeClassReference) bool { return ref == poolReference(ref.Name) }
+
+// liveObject returns a pool or class as the API server sent it, or nil.
+func (x *index) liveObject(ref v1.NodeClassReference) *unstructured.Unstructured {
+	switch {
+	case !isPool(ref):
+		return x.classes[ref]
+	case x.pools[ref.Name] == nil:
+		return nil
+	case x.rawPools[ref.Name] != nil:
+		return x.rawPools[ref.Name]
 	}
-	all = slices.DeleteFunc(slices.Clone(all), func(m Manifest) bool { return m.Object == nil })
-	slices.SortStableFunc(all, func(a, b Manifest) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Line, b.Line)) })
-	seen := map[v1.NodeClassReference]Manifest{}
-	for _, m := range all {
-		ref := kube.ReferenceTo(m.Object)
-		isPool := ref.Kind == "NodePool" && ref.Group == "karpenter.sh"
-		if !isPool && !strings.HasSuffix(ref.Kind, "NodeClass") && !slices.Contains(classGroups[ref.Kind], ref.Group) {
-			continue
+	return &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "karpenter.sh/v1", "kind": ref.Kind, "metadata": map[string]any{"name": ref.Name}, "spec": snapshot.PoolObject(x.pools[ref.Name]).Spec,
+	}}
+}
+
+// classGroups returns the groups under which the pools refer to a kind.
+func (x *index) classGroups(kind string) (groups []string) {
+	for _, pool := range x.pools {
+		if ref := kube.ClassOf(pool); ref.Kind == kind {
+			groups = append(groups, ref.Group)
 		}
+	}
+	return groups
+}
+
+// poolsAndClasses leaves out other kinds, and sorts by place.
+func (x *index) poolsAndClasses(all []Manifest) []Manifest {
+	all = slices.DeleteFunc(slices.Clone(all), func(m Manifest) bool {
+		if m.Object == nil {
+			return true
+		}
+		ref := kube.ReferenceTo(m.Object)
+		return !isPool(ref) && !strings.HasSuffix(ref.Kind, "NodeClass") && !slices.Contains(x.classGroups(ref.Kind), ref.Group)
+	})
+	slices.SortStableFunc(all, func(a, b Manifest) int { return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Line, b.Line)) })
+	return all
+}
+
+func (c *evaluation) readManifests(proposal Proposal) (manifests, error) {
+	applied, deleted := c.poolsAndClasses(proposal.Manifests), c.poolsAndClasses(proposal.Deleted)
+	out := manifests{
+		pools: map[string]poolManifest{}, classes: map[v1.NodeClassReference]Manifest{}, deleted: map[string]Manifest{},
+		open: map[v1.NodeClassReference]openValues{}, hidden: c.sensitiveTexts(proposal.Sensitive, applied),
+	}
+	if len(applied)+len(deleted)+len(proposal.Warnings) == 0 {
+		return out, ErrNoManifests
+	}
+	for _, w := range proposal.Warnings {
+		c.warn(w.Code, "", w.Message)
+		for _, object := range w.Objects {
+			c.warn(w.Code, object, w.Message)
+		}
+	}
+	for _, m := range deleted {
+		switch ref := kube.ReferenceTo(m.Object); {
+		case isPool(ref) && c.pools[ref.Name] != nil:
+			out.deleted[ref.Name] = m
+		case slices.ContainsFunc(c.NodePools, func(pool *v1.NodePool) bool { return kube.ClassOf(pool) == ref }):
+			c.warn("NodeClassDeleted", kube.ClassName(ref), "it is deleted, which waits until its last node has gone: meanwhile its pools launch no nodes")
+		}
+	}
+	applied, guessedNames := c.guessNames(applied)
+	seen := map[v1.NodeClassReference]Manifest{}
+	for _, m := range applied {
+		ref := kube.ReferenceTo(m.Object)
 		var err error
-		first, twice := seen[ref]
-		switch groups := classGroups[ref.Kind]; {
-		case ref.Name == "":
-			err = field.Required(field.NewPath("metadata", "name"), "must be a string")
-		case len(validation.IsDNS1123Subdomain(ref.Name)) > 0:
-			err = field.Invalid(field.NewPath("metadata", "name"), ref.Name, "may hold only a-z, 0-9, '-' and '.'")
-		case twice && first.Object.GetAPIVersion() == m.Object.GetAPIVersion() && equality.Semantic.DeepEqual(first.Object.Object["spec"], m.Object.Object["spec"]):
-			continue
-		case twice:
+		switch first, twice := seen[ref]; {
+		case !twice:
+			err = c.readManifest(&out, m, guessedNames[ref], proposal.Prune)
+		case first.Object.GetAPIVersion() != m.Object.GetAPIVersion() || !equality.Semantic.DeepEqual(first.Object.Object["spec"], m.Object.Object["spec"]):
 			err = fmt.Errorf("%s has a different manifest for the same object: keep one", first.place())
-		case isPool:
-			out.pools[ref.Name], err = c.readPool(m)
-		case len(groups) > 0 && !slices.Contains(groups, ref.Group) && c.classes[ref] == nil:
-			err = field.Invalid(field.NewPath("apiVersion"), m.Object.GetAPIVersion(), "the cluster's group for this kind is "+slices.Min(groups))
 		default:
-			out.classes[ref], err = m, c.checkClass(m.Object)
+			continue
 		}
 		if err != nil {
-			return out, &ManifestError{m.Source, m.Line, kube.ClassName(ref), err}
+			return out, &ManifestError{m.Source, m.Line, out.hidden.mask(kube.ClassName(ref)), out.hidden.maskError(err)}
 		}
 		seen[ref] = m
-		for _, key := range slices.Sorted(maps.Keys(m.Object.Object)) {
-			if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
-				c.warn("FieldOutsideSpec", kube.ClassName(ref), fmt.Sprintf("field %q is outside its spec and has no effect: check the indentation", key))
-			}
-		}
-	}
-	if len(seen) == 0 {
-		return out, ErrNoManifests
 	}
 	return out, nil
 }
 
-// checkSpec returns the spec with its defaults. What the live object already has passes, since a
-// newer Karpenter may allow more than ours.
-func checkSpec(f provider.Field, manifest, live *unstructured.Unstructured) (any, error) {
-	path := field.NewPath("spec")
-	if manifest.Object["spec"] == nil && f.Type == provider.Object {
-		return nil, field.Required(path, "")
+// readManifest takes the name as it was written if the manifest's is a guess.
+func (c *evaluation) readManifest(out *manifests, m Manifest, writtenName string, prune bool) error {
+	ref := kube.ReferenceTo(m.Object)
+	live, g := c.liveObject(ref), newGuesser(m)
+	if _, replaced := out.deleted[ref.Name]; replaced && isPool(ref) {
+		live = nil
 	}
-	spec := f.WithDefaults(manifest.Object["spec"])
-	errs := f.Validate(path, spec)
-	if live != nil {
-		errs = without(errs, f.Validate(path, f.WithDefaults(live.Object["spec"])))
+	switch {
+	case ref.Name == "":
+		return field.Required(field.NewPath("metadata", "name"), "must be a string")
+	case len(validation.IsDNS1123Subdomain(ref.Name)) > 0 && !g.isOpen(ref.Name):
+		return field.Invalid(field.NewPath("metadata", "name"), ref.Name, "may hold only a-z, 0-9, '-' and '.'")
+	case live == nil && m.Object.Object["spec"] == KnownAfterApply:
+		c.warn("ManifestUnseen", kube.ClassName(ref), "it is created with a spec that is known only after apply, which went unchecked")
+		return nil
 	}
-	if len(errs) > 0 {
-		return nil, errs.ToAggregate()
+	schema := c.schemaOf(m.Object)
+	if err := c.checkType(m.Object, schema != nil); err != nil {
+		return err
 	}
-	return spec, nil
-}
-
-func without(errs, accepted field.ErrorList) field.ErrorList {
-	return slices.DeleteFunc(errs, func(err *field.Error) bool {
-		return slices.ContainsFunc(accepted, func(other *field.Error) bool { return other.Error() == err.Error() })
-	})
-}
-
-func (c *evaluation) checkClass(class *unstructured.Unstructured) error {
-	gvk, live := class.GroupVersionKind(), c.classes[kube.ReferenceTo(class)]
-	rules, hashVersion := c.Options.Providers.For(gvk.GroupKind()), ""
-	if live != nil {
-		hashVersion = snapshot.ClassObject(live, c.Options.Providers).HashVersion
-	}
-	ofGroup := slices.IndexFunc(c.Options.Providers, func(r *provider.Rules) bool { return r.NodeClass.Group == gvk.Group })
-	if live == nil && ofGroup >= 0 && !slices.Contains(c.Options.Providers, rules) {
-		return field.NotSupported(field.NewPath("kind"), gvk.Kind, []string{c.Options.Providers[ofGroup].NodeClass.Kind})
-	}
-	served := live != nil && live.GetAPIVersion() == class.GetAPIVersion()
-	if !served && len(rules.APIVersions) > 0 && !slices.Contains(rules.APIVersions, gvk.Version) {
-		return field.Invalid(field.NewPath("apiVersion"), class.GetAPIVersion(), "the version must be "+strings.Join(rules.APIVersions, " or "))
-	}
-	if _, isMap := class.Object["spec"].(map[string]any); !isMap && class.Object["spec"] != nil {
-		return field.TypeInvalid(field.NewPath("spec"), field.OmitValueType{}, "must be a mapping")
-	}
-	if class.Object["spec"] == nil {
-		class = &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{}}}
-	}
-	_, err := checkSpec(rules.SpecAt(hashVersion), class, live)
-	return err
-}
-
-func (c *evaluation) readPool(m Manifest) (poolManifest, error) {
-	name := m.Object.GetName()
-	if version := m.Object.GetAPIVersion(); version != "karpenter.sh/v1" {
-		return poolManifest{}, field.NotSupported(field.NewPath("apiVersion"), version, []string{"karpenter.sh/v1"})
-	}
-	spec, err := checkSpec(provider.NodePoolSpec(), m.Object, c.rawPools[name])
-	if err != nil {
-		return poolManifest{}, err
-	}
-	if err := c.checkConsolidateAfter(m.Object); err != nil {
-		return poolManifest{}, err
-	}
-	m.Object = &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
-	pool := &v1.NodePool{}
-	data, err := json.Marshal(m.Object.Object)
-	if err == nil {
-		// Case-sensitive, like the API server: a misspelt field must not pass for a real one.
-		err = utiljson.Unmarshal(data, pool)
-	}
-	if err != nil {
-		return poolManifest{}, err
-	}
-	pool.Name = name
-	errs := checkPoolRules(pool)
-	if live := c.pools[name]; live != nil {
-		errs = without(errs, checkPoolRules(live))
-		before, after := kube.ClassOf(live), kube.ClassOf(pool)
-		if before.GroupKind() != after.GroupKind() || (live.Spec.Replicas == nil) != (pool.Spec.Replicas == nil) {
-			c.warn("ImmutableField", "NodePool/"+name, "the API server refuses to change the kind of its class or to add or remove replicas: the pool would have to be replaced")
+	for _, key := range slices.Sorted(maps.Keys(m.Object.Object)) {
+		if !slices.Contains(topLevelFields, key) {
+			c.warn("FieldOutsideSpec", kube.ClassName(ref), fmt.Sprintf("field %q is outside its spec and has no effect: check the indentation", key))
 		}
 	}
-	if len(errs) > 0 {
-		return poolManifest{}, errs.ToAggregate()
+
+	shape := c.specShape(m.Object)
+	written := m.Object.Object["spec"]
+	if m.ConvertScalars && schema != nil {
+		written = convertScalars(provider.FromSchema(schema.Properties["spec"]), written)
+	} else if m.ConvertScalars {
+		written = convertScalars(shape, written)
 	}
-	return poolManifest{m, pool}, nil
+	var liveSpec any
+	if g.isNew = live == nil; !g.isNew {
+		liveSpec = shape.WithDefaults(live.Object["spec"])
+	}
+	guessed, asWritten := g.guess(shape, "spec", written, liveSpec)
+	spec, errs := c.admit(schema, shape, withSpec(m.Object, guessed), live)
+	if errs = g.certain(errs); len(errs) > 0 {
+		return errs.ToAggregate()
+	}
+	open := c.openValues(withSpec(m.Object, guessed), asWritten, g, writtenName, prune, out.hidden)
+	m.Object = withSpec(m.Object, spec)
+	if isPool(ref) {
+		pool, err := decodePool(ref.Name, g.withStandIns(shape, spec))
+		if err != nil {
+			return err
+		}
+		if schema == nil {
+			if errs := g.certain(c.checkPool(pool, live != nil)); len(errs) > 0 {
+				return errs.ToAggregate()
+			}
+		}
+		open.narrowest = c.widenRequirements(pool, written, g)
+		out.pools[ref.Name] = poolManifest{m, pool}
+	} else {
+		out.classes[ref] = m
+	}
+	if len(g.paths) > 0 || writtenName != "" {
+		out.open[ref] = open
+	}
+	return nil
+}
+
+var topLevelFields = []string{"apiVersion", "kind", "metadata", "spec", "status"}
+
+// withSpec returns a shallow copy.
+func withSpec(object *unstructured.Unstructured, spec any) *unstructured.Unstructured {
+	out := maps.Clone(object.Object)
+	out["spec"] = spec
+	return &unstructured.Unstructured{Object: out}
+}
+
+// specShape is the built-in table for a manifest's spec.
+func (c *evaluation) specShape(manifest *unstructured.Unstructured) provider.Field {
+	ref, hashVersion := kube.ReferenceTo(manifest), ""
+	if isPool(ref) {
+		return provider.NodePoolSpec()
+	}
+	if live := c.classes[ref]; live != nil {
+		hashVersion = snapshot.ClassObject(live, c.Options.Providers).HashVersion
+	}
+	return c.Options.Providers.For(ref.GroupKind()).SpecAt(hashVersion)
 }
 
 // warnOfUnknownFields is for a new pool, which has no live one to differ from.
@@ -205,76 +248,4 @@ func (c *evaluation) warnOfUnknownFields(m poolManifest) {
 			c.warn("UnknownField", "NodePool/"+m.pool.Name, "nodedrift does not know "+change.Path+": it is misspelt, or from a newer Karpenter")
 		}
 	}
-}
-
-// checkConsolidateAfter covers a field that only Karpenter 1.15 lets a manifest leave out. A live
-// pool that has the default may be on that version, and an apply would leave its value in place anyway.
-func (c *evaluation) checkConsolidateAfter(manifest *unstructured.Unstructured) error {
-	written, _, _ := unstructured.NestedFieldNoCopy(manifest.Object, "spec", "disruption")
-	if disruption, present := written.(map[string]any); !present || disruption["consolidateAfter"] != nil {
-		return nil
-	}
-	if live := c.pools[manifest.GetName()]; live != nil {
-		if after := live.Spec.Disruption.ConsolidateAfter.Duration; after != nil && *after == 0 {
-			c.warn("ConsolidateAfterMissing", "NodePool/"+live.Name, "spec.disruption lacks consolidateAfter, which Karpenter requires before 1.15: add it")
-			return nil
-		}
-	}
-	return field.Required(field.NewPath("spec", "disruption", "consolidateAfter"), "Karpenter requires it before 1.15, where it defaults to 0s")
-}
-
-// checkPoolRules covers what the CRD says in CEL.
-func checkPoolRules(pool *v1.NodePool) field.ErrorList {
-	var errs field.ErrorList
-	spec := field.NewPath("spec")
-	template := spec.Child("template")
-	restricted := func(path *field.Path, key string) {
-		domain, _, _ := strings.Cut(key, "/")
-		if key == corev1.LabelHostname || strings.HasSuffix(domain, "karpenter.sh") && key != v1.CapacityTypeLabelKey {
-			errs = append(errs, field.Invalid(path, key, "Karpenter reserves this label"))
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(pool.Spec.Template.Labels)) {
-		path, value := template.Child("metadata", "labels", key), pool.Spec.Template.Labels[key]
-		restricted(path, key)
-		for _, problem := range validation.IsValidLabelValue(value) {
-			errs = append(errs, field.Invalid(path, value, problem))
-		}
-	}
-	if ref := kube.ClassOf(pool); ref.Group == "" || ref.Kind == "" || ref.Name == "" {
-		errs = append(errs, field.Required(template.Child("spec", "nodeClassRef"), "group, kind and name must not be empty"))
-	}
-	for i, r := range pool.Spec.Template.Spec.Requirements {
-		path := template.Child("spec", "requirements").Index(i)
-		restricted(path.Child("key"), r.Key)
-		switch r.Operator {
-		case corev1.NodeSelectorOpIn:
-			if len(r.Values) == 0 || r.MinValues != nil && len(r.Values) < *r.MinValues {
-				errs = append(errs, field.Invalid(path.Child("values"), r.Values, "operator In needs at least one value, and at least minValues"))
-			}
-		case corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt, v1.NodeSelectorOpGte, v1.NodeSelectorOpLte:
-			if n, err := strconv.Atoi(strings.Join(r.Values, ",")); err != nil || n < 0 {
-				errs = append(errs, field.Invalid(path.Child("values"), r.Values, "operator "+string(r.Operator)+" needs one whole number that is not negative"))
-			}
-		}
-	}
-	for i, b := range pool.Spec.Disruption.Budgets {
-		if len(slices.Compact(slices.Sorted(slices.Values(b.Reasons)))) < len(b.Reasons) {
-			errs = append(errs, field.Invalid(spec.Child("disruption", "budgets").Index(i).Child("reasons"), b.Reasons, "a reason may be named only once"))
-		}
-		if (b.Schedule == nil) != (b.Duration == nil) {
-			errs = append(errs, field.Required(spec.Child("disruption", "budgets").Index(i), "schedule and duration go together"))
-		}
-	}
-	if pool.Spec.Replicas != nil {
-		if pool.Spec.Weight != nil {
-			errs = append(errs, field.Forbidden(spec.Child("weight"), "a pool with replicas has no weight"))
-		}
-		for _, resource := range slices.Sorted(maps.Keys(pool.Spec.Limits)) {
-			if resource != "nodes" {
-				errs = append(errs, field.Forbidden(spec.Child("limits", string(resource)), "a pool with replicas can limit only nodes"))
-			}
-		}
-	}
-	return errs
 }

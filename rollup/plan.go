@@ -16,15 +16,28 @@ type Proposal struct {
 	Manifests []Manifest
 	// Prune deletes the pools that no manifest names.
 	Prune bool
+	// Deleted are objects that the change deletes, by type and name. If Manifests has one of them too, it
+	// is then created anew, and a pool still loses its nodes.
+	Deleted []Manifest
+	// Sensitive are texts that the Plan and its errors must not show. With any, ShowSensitive is ignored.
+	Sensitive []string
+	// Warnings are those of whoever read the manifests, about what could not be seen. With any, a
+	// Proposal may be empty.
+	Warnings []Warning
 }
 
-// Manifest is an object as it stands in Git, without defaults.
+// Manifest is an object as it stands in Git, without defaults. It may leave values open, with a
+// ${NAME} placeholder or [KnownAfterApply]: the claims whose fate depends on them may drift.
 type Manifest struct {
 	// Source names the file in errors and in the Plan.
 	Source string
 	// Line is where the object starts in it, or zero.
 	Line   int
 	Object *unstructured.Unstructured
+	// Literal says that nothing will substitute ${NAME}.
+	Literal bool
+	// ConvertScalars says that whatever applies it converts scalars to their fields' types, as Terraform does.
+	ConvertScalars bool
 }
 
 // Plan is what a [Proposal] would do. Pools are sorted by name, and claims by pool and name.

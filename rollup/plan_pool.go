@@ -18,6 +18,8 @@ type poolPlan struct {
 	live, pool *v1.NodePool
 	// class is the manifest of pool's class, or else the class as it stands, or nil.
 	class *unstructured.Unstructured
+	// open says that the manifest of the pool or its class leaves a value open that bears on nodes.
+	open bool
 	// outcomes has an entry for each of claims.
 	claims   []*v1.NodeClaim
 	outcomes []drift.Outcome
@@ -32,7 +34,7 @@ func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan 
 	if deleted {
 		p.row.Action = ActionDelete
 		p.affectAll(drift.WillBeDeleted, "")
-		c.warn("NodePoolPruned", "NodePool/"+name, "no manifest names it, so pruning deletes it with all its nodes")
+		c.warnOfDeletion(p, m)
 		c.count(p)
 		return p
 	}
@@ -44,6 +46,7 @@ func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan 
 		return nil
 	}
 	p.class = cmp.Or(class.Object, c.classes[kube.ClassOf(p.pool)])
+	p.open = m.open[poolReference(name)].bearsOnNodes || m.open[kube.ClassOf(p.pool)].bearsOnNodes
 	responsible := cmp.Or(proposed.Manifest, class)
 	if p.live == nil {
 		// Claims that name it were launched from a pool that we cannot see.
@@ -51,7 +54,7 @@ func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan 
 		p.affectAll(drift.MayDrift, drift.ReasonNodePool)
 		c.warnOfUnknownFields(proposed)
 	} else {
-		c.predict(p, proposed, class)
+		c.predict(p, m, proposed, class)
 		if edits := slices.Concat(p.row.Changes, p.row.Harmless); len(edits) > 0 && edits[0].Object != "NodePool/"+name {
 			responsible = class
 		}
@@ -60,6 +63,23 @@ func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan 
 	c.count(p)
 	c.describePlannedRollout(p)
 	return p
+}
+
+// warnOfDeletion also notes the pool that is created in the place of a deleted one.
+func (c *evaluation) warnOfDeletion(p *poolPlan, m manifests) {
+	object := "NodePool/" + p.row.Name
+	deletion, explicit := m.deleted[p.row.Name]
+	p.row.Source, p.row.Line = deletion.Source, deletion.Line
+	switch p.pool = m.pools[p.row.Name].pool; {
+	case !explicit:
+		c.warn("NodePoolPruned", object, "no manifest names it, so pruning deletes it with all its nodes")
+	case p.pool == nil:
+		c.warn("NodePoolDeleted", object, "it is deleted with all its nodes, whatever its budgets")
+	default:
+		p.open = m.open[poolReference(p.row.Name)].bearsOnNodes
+		p.class = cmp.Or(m.classes[kube.ClassOf(p.pool)].Object, c.classes[kube.ClassOf(p.pool)])
+		c.warn("NodePoolReplaced", object, "it is deleted and created anew, so all its nodes go at once, whatever its budgets")
+	}
 }
 
 // affectAll passes over the claims that are already being deleted.
@@ -71,8 +91,8 @@ func (p *poolPlan) affectAll(effect drift.Effect, reason string) {
 	}
 }
 
-func (c *evaluation) predict(p *poolPlan, proposed poolManifest, class Manifest) {
-	forecast := drift.Predict(c.driftInput(p.row.Name), drift.Proposal{
+func (c *evaluation) predict(p *poolPlan, m manifests, proposed poolManifest, class Manifest) {
+	forecast := c.forecast(m, p.row.Name, drift.Proposal{
 		NodePool: proposed.pool, RawNodePool: proposed.Object, NodeClass: class.Object, LiveNodeClass: c.classes[kube.ClassOf(p.pool)],
 	})
 	c.passOn(forecast.Warnings)

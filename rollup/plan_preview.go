@@ -21,7 +21,7 @@ func Preview(in Input, proposal Proposal) (*Plan, error) {
 // Plan is [Preview] on a cluster that is already indexed.
 func (cluster *Cluster) Plan(proposal Proposal) (*Plan, error) {
 	c := cluster.index.evaluate()
-	m, err := c.readManifests(proposal.Manifests)
+	m, err := c.readManifests(proposal)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +41,7 @@ func (cluster *Cluster) Plan(proposal Proposal) (*Plan, error) {
 		}
 	}
 	plan.Warnings, plan.WarningDetails = c.sortedWarnings()
+	m.hidden.maskPlan(plan)
 	return plan, nil
 }
 
@@ -51,7 +52,8 @@ func (c *evaluation) planPools(m manifests, proposal Proposal) []*poolPlan {
 	var pools []*poolPlan
 	for _, name := range slices.Compact(names) {
 		_, named := m.pools[name]
-		if p := c.planPool(name, m, proposal.Prune && !named); p != nil {
+		_, deleted := m.deleted[name]
+		if p := c.planPool(name, m, deleted || proposal.Prune && !named); p != nil {
 			pools = append(pools, p)
 		}
 	}

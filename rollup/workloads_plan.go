@@ -42,7 +42,9 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan) []workload.Workload {
 		case ActionNone:
 			continue
 		case ActionDelete:
-			delete(pools, name)
+			if delete(pools, name); p.pool != nil {
+				pools[name] = workload.Pool{NodePool: p.pool, NodeClass: p.class, Uncertain: p.open}
+			}
 		default:
 			pools[name] = c.plannedPool(p, pools[name])
 			c.warnOfConsolidation(p)
@@ -63,7 +65,7 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan) []workload.Workload {
 
 func (c *evaluation) plannedPool(p *poolPlan, today workload.Pool) workload.Pool {
 	ref := kube.ClassOf(p.pool)
-	pool := workload.Pool{NodePool: p.pool, NodeClass: p.class, LiveNodeClass: c.classes[ref]}
+	pool := workload.Pool{NodePool: p.pool, NodeClass: p.class, LiveNodeClass: c.classes[ref], Uncertain: p.open}
 	if p.live != nil {
 		pool.Before = &today
 	}

@@ -73,35 +73,31 @@ the manifests touch, and let a revert through.`,
 }
 
 func (a *app) gateInput(ctx context.Context, f *gateFlags, pools []string) (in policy.Input, err error) {
-	planned := len(f.manifests.files) > 0
-	switch {
-	case planned && len(pools) > 0:
+	if f.manifests.given() && len(pools) > 0 {
 		return in, errors.New("name pools or pass -f, not both: the manifests decide which pools are judged")
-	case !planned && f.manifests.prune:
-		return in, errors.New("--prune needs manifests: pass -f")
 	}
 	opts, err := f.options(pools)
 	if err != nil {
 		return in, err
 	}
-	var proposal rollup.Proposal
-	if planned {
-		if proposal, err = a.proposal(f.manifests); err != nil {
-			return in, err
-		}
+	change, err := a.readChange(f.manifests)
+	if err != nil {
+		return in, err
 	}
+	return a.policyInput(ctx, opts, change)
+}
+
+func (a *app) policyInput(ctx context.Context, opts rollup.Options, c *change) (policy.Input, error) {
 	state, err := a.read(ctx)
 	if err != nil {
-		return in, err
+		return policy.Input{}, err
 	}
-	cluster, err := a.cluster(a.withAge(state), opts)
+	cluster, plan, err := a.plan(ctx, a.withAge(state), opts, c)
 	if err != nil {
-		return in, err
+		return policy.Input{}, err
 	}
-	if in.Report, err = cluster.Report(); err == nil && planned {
-		in.Plan, err = f.manifests.plan(cluster, proposal)
-	}
-	return in, err
+	report, err := cluster.Report()
+	return policy.Input{Report: report, Plan: plan}, err
 }
 
 func (f *gateFlags) policyOptions() (opts policy.Options, err error) {

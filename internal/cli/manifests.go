@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,39 +9,73 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/admission"
+	"github.com/nodedrift/nodedrift/internal/live"
+	"github.com/nodedrift/nodedrift/internal/manifest"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
 // manifestFlags name a proposed change.
 type manifestFlags struct {
-	files []string
-	prune bool
+	files, kustomizations []string
+	prune                 bool
 }
 
 func (f *manifestFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&f.files, "filename", "f", nil, "manifests at this `path`: a file, a folder, or - for standard input (repeatable)")
+	cmd.Flags().StringArrayVarP(&f.files, "filename", "f", nil, "manifests, or a Terraform plan as JSON, at this `path`: a file, a folder, or - for standard input (repeatable)")
+	cmd.Flags().StringArrayVarP(&f.kustomizations, "kustomize", "k", nil, "manifests that Kustomize builds from this `folder` (repeatable)")
 	cmd.Flags().BoolVar(&f.prune, "prune", false, "treat a NodePool that the manifests lack as deleted")
 }
 
-func (f manifestFlags) given() bool { return len(f.files) > 0 }
+func (f manifestFlags) given() bool { return len(f.files)+len(f.kustomizations) > 0 }
 
-func (a *app) proposal(f manifestFlags) (rollup.Proposal, error) {
-	if slices.Contains(f.files, "-") && slices.Contains(a.from, "-") {
-		return rollup.Proposal{}, errors.New("--from and -f cannot both read standard input: save one of them to a file")
-	}
-	manifests, err := source.Manifests(f.files, a.stdin)
-	proposal := rollup.Proposal{Prune: f.prune}
-	for _, m := range manifests {
-		proposal.Manifests = append(proposal.Manifests, rollup.Manifest{Source: m.File, Line: m.Line, Object: m.Object})
-	}
-	return proposal, err
+// change is what the flags name, read.
+type change struct {
+	*manifest.Set
+	name string
 }
 
-func (f manifestFlags) plan(cluster *rollup.Cluster, proposal rollup.Proposal) (*rollup.Plan, error) {
-	plan, err := cluster.Plan(proposal)
-	if errors.Is(err, rollup.ErrNoManifests) {
-		return nil, fmt.Errorf("%s: %w; check the path, and render templates first", strings.Join(f.files, ", "), err)
+// readChange returns nil if the flags name none.
+func (a *app) readChange(f manifestFlags) (*change, error) {
+	switch {
+	case !f.given() && f.prune:
+		return nil, errors.New("--prune needs manifests: pass -f")
+	case !f.given():
+		return nil, nil
+	case slices.Contains(f.files, "-") && slices.Contains(a.from, "-"):
+		return nil, errors.New("--from and -f cannot both read standard input: save one of them to a file")
 	}
-	return plan, err
+	set, err := manifest.Read(f.files, f.kustomizations, a.stdin)
+	if err != nil {
+		return nil, err
+	}
+	if set.Proposal.Prune = f.prune; f.prune && set.Terraform {
+		return nil, errors.New("--prune does not go with a Terraform plan, which itself says what is deleted")
+	}
+	return &change{set, strings.Join(slices.Concat(f.files, f.kustomizations), ", ")}, nil
+}
+
+// plan indexes the cluster, and plans the change unless that is nil.
+func (a *app) plan(ctx context.Context, state live.State, opts rollup.Options, c *change) (*rollup.Cluster, *rollup.Plan, error) {
+	if c != nil && len(a.from) == 0 {
+		client, err := a.client()
+		if err != nil {
+			return nil, nil, err
+		}
+		crds, warnings, err := client.Definitions(ctx, c.Types())
+		if err != nil {
+			return nil, nil, err
+		}
+		state.CustomResourceDefinitions, state.Warnings = crds, append(state.Warnings, warnings...)
+	}
+	opts.Admit = admission.Admit
+	cluster, err := a.cluster(state, opts)
+	if err != nil || c == nil {
+		return cluster, nil, err
+	}
+	plan, err := cluster.Plan(c.Proposal)
+	if errors.Is(err, rollup.ErrNoManifests) {
+		return nil, nil, fmt.Errorf("%s: %w; check the path, and render templates first", c.name, err)
+	}
+	return cluster, plan, c.Locate(err)
 }

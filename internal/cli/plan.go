@@ -18,6 +18,8 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan -f MANIFESTS",
 		Short: "Say what applying these manifests would do to running nodes",
 		Example: `  nodedrift plan -f manifests/
+  nodedrift plan -k overlays/prod
+  terraform show -json tfplan | nodedrift plan -f -
   helm template karpenter ./chart | nodedrift plan -f - -o markdown`,
 		Args:    cobra.NoArgs,
 		PreRunE: a.accepts(viewFormats()...),
@@ -25,7 +27,7 @@ func (a *app) planCommand() *cobra.Command {
 			if !manifests.given() {
 				return errors.New("plan needs manifests: pass -f with a file or folder")
 			}
-			proposal, err := a.proposal(manifests)
+			change, err := a.readChange(manifests)
 			if err != nil {
 				return err
 			}
@@ -33,11 +35,7 @@ func (a *app) planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			cluster, err := a.cluster(state, rollup.Options{DrainStuckAfter: flags.drainStuck})
-			if err != nil {
-				return err
-			}
-			plan, err := manifests.plan(cluster, proposal)
+			_, plan, err := a.plan(cmd.Context(), state, rollup.Options{DrainStuckAfter: flags.drainStuck}, change)
 			if err != nil {
 				return err
 			}

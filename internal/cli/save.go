@@ -97,6 +97,10 @@ func (a *app) readRaw(ctx context.Context) (*source.Raw, error) {
 		return nil, err
 	}
 	raw, warnings, err := client.ReadRaw(ctx)
-	a.warn(live.Lines(warnings)...)
+	if err != nil {
+		return nil, err
+	}
+	unread, err := client.AddDefinitions(ctx, raw)
+	a.warn(live.Lines(append(warnings, unread...))...)
 	return raw, err
 }

@@ -105,7 +105,7 @@ func readPaths(paths []string, stdin io.Reader, to sink) error {
 			}
 			continue
 		}
-		files, err := filesAt(path)
+		files, err := Files(path)
 		if err != nil {
 			return err
 		}
@@ -122,7 +122,8 @@ func readPaths(paths []string, stdin io.Reader, to sink) error {
 	return nil
 }
 
-func filesAt(path string) ([]string, error) {
+// Files returns the files that [Load] reads for a path.
+func Files(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if err != nil || !info.IsDir() {
 		return []string{path}, nil //nolint:nilerr // Opening it gives the better message.

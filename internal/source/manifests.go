@@ -1,10 +1,13 @@
 package source
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,6 +20,47 @@ type Manifest struct {
 	File   string
 	Line   int
 	Object *unstructured.Unstructured
+	// text is the object as JSON, with every value on the line on which it was written.
+	text []byte
+}
+
+// Find returns the line of a field, given as the API server names it, and its value as JSON. For a
+// field that is not there it returns the line of the nearest parent that is, and nil.
+func (m Manifest) Find(path string) (line int, value []byte) {
+	s := jsonscan.New(m.text)
+	at := 0
+	for path != "" {
+		start, rest := -1, path
+		try := func(name string) {
+			for _, spelling := range []string{name, "." + name, "[" + name + "]"} {
+				// A name may hold dots, so the longest wins.
+				if after, ok := strings.CutPrefix(path, spelling); ok && len(after) < len(rest) && (after == "" || after[0] == '.' || after[0] == '[') {
+					at, start, rest = s.Offset(), s.Start(), after
+				}
+			}
+			s.Skip()
+		}
+		switch s.Peek() {
+		case '{':
+			for members := s.Object(); members.Next(); {
+				try(string(members.Key))
+			}
+		case '[':
+			for i, elements := 0, s.Array(); elements.Next(); i++ {
+				s.Start()
+				try(strconv.Itoa(i))
+			}
+		}
+		if start < 0 {
+			break
+		}
+		s.Seek(start)
+		if path = rest; path == "" {
+			s.Skip()
+			value = s.Since(start)
+		}
+	}
+	return m.Line + bytes.Count(m.text[:at], []byte{'\n'}), value
 }
 
 // Manifests returns, in the order written and with any duplicates, the NodePools
@@ -34,6 +78,14 @@ func Manifests(paths []string, stdin io.Reader) ([]Manifest, error) {
 		gk := m.Object.GroupVersionKind().GroupKind()
 		return m.Object.GetNamespace() != "" && gk.Kind != kindNodePool && !namedNodeClass(gk.Kind) && !found.referenced[gk]
 	}), nil
+}
+
+// ReadManifests is [Manifests] for one text. It keeps the custom resources that have a namespace too.
+func ReadManifests(name string, text []byte) ([]Manifest, error) {
+	found := manifestSink{referenced: map[schema.GroupKind]bool{}}
+	w := walker{sink: &found}
+	err := w.read(name, bytes.NewReader(text), jsonscan.New(nil))
+	return found.manifests, err
 }
 
 type manifestSink struct {
@@ -72,7 +124,7 @@ func (k *manifestSink) take(s *jsonscan.Scanner, it item) {
 	}
 	object.SetAPIVersion(t.apiVersion)
 	object.SetKind(t.kind)
-	k.manifests = append(k.manifests, Manifest{File: it.in.name, Line: it.in.line(), Object: object})
+	k.manifests = append(k.manifests, Manifest{File: it.in.name, Line: it.in.line(), Object: object, text: bytes.Clone(s.Since(start))})
 }
 
 var errLooksLikePool = errors.New("this has the spec of a Karpenter NodePool")

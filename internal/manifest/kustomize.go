@@ -1,0 +1,159 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// Flux has a kind of the same name, which people save under the same file name.
+var fluxKustomization = regexp.MustCompile(`(?m)^apiVersion: *["']?` + regexp.QuoteMeta(fluxGroup))
+
+// kustomizationIn returns the path of a folder's kustomization, or "".
+func kustomizationIn(folder string) string {
+	for _, name := range konfig.RecognizedKustomizationFileNames() {
+		if text, err := readFile(filepath.Join(folder, name)); err == nil && !fluxKustomization.Match(text) {
+			return filepath.Join(folder, name)
+		}
+	}
+	return ""
+}
+
+// kustomizationAt returns the folder to build for a path that is a kustomization, or a folder with one.
+func kustomizationAt(path string) (folder string, ok bool) {
+	if kustomizationIn(filepath.Dir(path)) == filepath.Clean(path) {
+		return filepath.Dir(path), true
+	}
+	return path, kustomizationIn(path) != ""
+}
+
+func (s *Set) readKustomization(path string) error {
+	folder, ok := kustomizationAt(path)
+	if !ok {
+		return fmt.Errorf("%s is not a local folder with a kustomization.yaml: pass plain manifests with -f", path)
+	}
+	built, _, err := build(folder)
+	for _, e := range built {
+		s.keep(e)
+	}
+	return err
+}
+
+// build returns what "kustomize build" prints, and what it read.
+func build(folder string) ([]entry, *disk, error) {
+	file, d := kustomizationIn(folder), &disk{FileSystem: filesys.MakeFsOnDisk(), relative: !filepath.IsAbs(folder)}
+	text, err := d.run(folder)
+	if d.refusal != nil {
+		return nil, d, d.refusal
+	}
+	if err != nil {
+		return nil, d, errors.Join(fmt.Errorf("%s: Kustomize cannot build it: %s; 'kustomize build %s' says more", file, withoutQuotations(err), folder), d.malformed)
+	}
+	name := "what " + file + " builds"
+	found, err := source.ReadManifests(name, text)
+	if err == nil {
+		err = checkHelm(name, text, found, false)
+	}
+	if err != nil {
+		return nil, d, err
+	}
+	var built []entry
+	for _, m := range found {
+		e := entry{Manifest: rollup.Manifest{Source: file, Object: m.Object}, written: m}
+		for _, part := range d.objects {
+			if sameObject(m, part) {
+				e.Source, e.Line, e.written = part.File, part.Line, part
+			} else if part.Object.GetKind() == m.Object.GetKind() && strings.Contains(m.Object.GetName(), part.Object.GetName()) {
+				e.parts = append(e.parts, part)
+			}
+		}
+		built = append(built, e)
+	}
+	return built, d, nil
+}
+
+func (d *disk) run(folder string) (text []byte, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("it crashed on these files")
+		}
+	}()
+	// Only a relative path could be taken for a repository.
+	if folder, err = filepath.Abs(folder); err != nil {
+		return nil, err
+	}
+	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(d, folder)
+	if err != nil {
+		return nil, err
+	}
+	return resources.AsYaml()
+}
+
+var quotation = regexp.MustCompile("(?s)([{\\[\"`\n]|anchor ').*")
+
+// withoutQuotations cuts a message where it begins to quote the files, which may hold userData.
+func withoutQuotations(err error) string {
+	return quotation.ReplaceAllString(err.Error(), "…")
+}
+
+func sameObject(a, b source.Manifest) bool {
+	x, y := a.Object, b.Object
+	return x != nil && y != nil && x.GroupVersionKind() == y.GroupVersionKind() && x.GetName() == y.GetName() && reflect.DeepEqual(x.Object["spec"], y.Object["spec"])
+}
+
+// buildThoseBelow returns the pools and classes of the kustomizations below a folder. It fails if any
+// differs from its files, since nothing then says which is meant.
+func buildThoseBelow(root string, files []string) (all []entry, err error) {
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return nil, nil //nolint:nilerr // Reading it gives the better message.
+	}
+	folders := map[string]bool{}
+	for _, file := range files { // These include linked folders.
+		folders[filepath.Dir(file)] = true
+	}
+	if err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		if path != "." && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		folders[filepath.Join(root, path)] = true
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	var altering []string
+	for _, folder := range slices.Sorted(maps.Keys(folders)) {
+		if kustomizationIn(folder) == "" {
+			continue
+		}
+		built, read, err := build(folder)
+		built = slices.DeleteFunc(built, func(e entry) bool { return !isPoolOrClass(e.Object.GetKind()) })
+		lost := slices.ContainsFunc(read.objects, func(m source.Manifest) bool {
+			return isPoolOrClass(m.Object.GetKind()) && !slices.ContainsFunc(built, func(e entry) bool { return sameObject(m, e.written) })
+		})
+		if lost || err != nil && read.mentionsPools || slices.ContainsFunc(built, func(e entry) bool { return e.Line == 0 }) {
+			altering = append(altering, folder)
+		}
+		all = append(all, built...)
+	}
+	if len(altering) > 0 {
+		return nil, fmt.Errorf("%s has no kustomization at its top, and these alter a NodePool or NodeClass: pass the one that this cluster gets\n\t-k %s", root, strings.Join(altering, "\n\t-k "))
+	}
+	return all, nil
+}

@@ -1,0 +1,165 @@
+// Package manifest reads a proposed change in the forms in which teams keep it: plain files,
+// Kustomize folders and Terraform plans. It refuses the forms that would be misread.
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// MaxFileSize bounds one file. A Terraform plan holds the whole state several times over.
+const MaxFileSize = 128 << 20
+
+// Set is a change, and where each part of it is written.
+type Set struct {
+	Proposal rollup.Proposal
+	// Terraform says that a plan is among the input. What a plan leaves out is not deleted.
+	Terraform bool
+
+	entries []entry
+	flux    []source.Manifest
+}
+
+// entry is a manifest with its origin.
+type entry struct {
+	rollup.Manifest
+	// written is its text. For one that Kustomize altered, parts are the files' objects that went into it.
+	written source.Manifest
+	parts   []source.Manifest
+	// address names the Terraform resource that holds it.
+	address string
+}
+
+// Read reads files, folders and, for "-", stdin, and builds the folders in kustomizations.
+func Read(paths, kustomizations []string, stdin io.Reader) (*Set, error) {
+	s := &Set{}
+	for _, path := range paths {
+		if err := s.readPath(path, stdin); err != nil {
+			return nil, err
+		}
+	}
+	for _, folder := range kustomizations {
+		if err := s.readKustomization(folder); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.checkFlux(); err != nil {
+		return nil, err
+	}
+	for _, e := range s.entries {
+		s.Proposal.Manifests = append(s.Proposal.Manifests, e.Manifest)
+	}
+	return s, nil
+}
+
+// Types returns those of the pools and classes, whose schemas a Plan can use.
+func (s *Set) Types() []schema.GroupVersionKind {
+	var types []schema.GroupVersionKind
+	for _, e := range s.entries {
+		if gvk := e.Object.GroupVersionKind(); isPoolOrClass(gvk.Kind) && (gvk.Kind != "NodePool" || gvk.Group == "karpenter.sh") && !slices.Contains(types, gvk) {
+			types = append(types, gvk)
+		}
+	}
+	return types
+}
+
+func isPoolOrClass(kind string) bool {
+	return kind == "NodePool" || strings.HasSuffix(kind, "NodeClass")
+}
+
+func mentionsPoolOrClass(text []byte) bool {
+	return bytes.Contains(text, []byte("NodePool")) || bytes.Contains(text, []byte("NodeClass"))
+}
+
+func (s *Set) readPath(path string, stdin io.Reader) error {
+	if path == "-" {
+		if stdin == nil {
+			return errors.New("standard input is not available")
+		}
+		text, err := readText("standard input", stdin)
+		if err != nil {
+			return err
+		}
+		return s.add("standard input", text)
+	}
+	if folder, ok := kustomizationAt(path); ok {
+		return s.readKustomization(folder)
+	}
+	files, err := source.Files(path)
+	if err != nil {
+		return err
+	}
+	built, err := buildThoseBelow(path, files)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		text, err := readFile(file)
+		if err == nil {
+			err = s.add(file, text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// A kustomization may take pools from outside the folder.
+	for _, e := range built {
+		if !slices.ContainsFunc(s.entries, func(other entry) bool { return sameObject(e.written, other.written) }) {
+			s.entries = append(s.entries, e)
+		}
+	}
+	return nil
+}
+
+func (s *Set) add(name string, text []byte) error {
+	if isPlan, err := s.addTerraform(name, text); isPlan || err != nil {
+		return err
+	}
+	found, err := source.ReadManifests(name, text)
+	if helmErr := checkHelm(name, text, found, err != nil); helmErr != nil {
+		return helmErr
+	}
+	for _, m := range found {
+		s.keep(entry{Manifest: rollup.Manifest{Source: m.File, Line: m.Line, Object: m.Object}, written: m})
+	}
+	return err
+}
+
+func (s *Set) keep(e entry) {
+	if e.Object.GroupVersionKind().Group == fluxGroup {
+		e.written.File, e.written.Line = e.Source, e.Line
+		s.flux = append(s.flux, e.written)
+	} else {
+		s.entries = append(s.entries, e)
+	}
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return readText(path, file)
+}
+
+func readText(name string, r io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(source.Text(r), MaxFileSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if len(text) > MaxFileSize {
+		return nil, fmt.Errorf("%s: larger than the limit of %d MiB for a file of manifests", name, MaxFileSize>>20)
+	}
+	return text, nil
+}

@@ -1,0 +1,256 @@
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// plan is what we read of the output of "terraform show -json" or "tofu show -json". Sensitive values
+// are in it in the clear, so no error may quote it.
+type plan struct {
+	FormatVersion   string           `json:"format_version"`
+	Errored         bool             `json:"errored"`
+	PlannedValues   *struct{}        `json:"planned_values"`
+	ResourceChanges []resourceChange `json:"resource_changes"`
+
+	// These are only searched for sensitive values.
+	Variables map[string]struct {
+		Value any `json:"value"`
+	} `json:"variables"`
+	Configuration struct {
+		RootModule struct {
+			Variables map[string]*struct {
+				Sensitive bool `json:"sensitive"`
+			} `json:"variables"`
+		} `json:"root_module"`
+	} `json:"configuration"`
+	OutputChanges map[string]change `json:"output_changes"`
+	PriorState    struct {
+		Values struct {
+			RootModule stateModule `json:"root_module"`
+		} `json:"values"`
+	} `json:"prior_state"`
+}
+
+type resourceChange struct {
+	Address string `json:"address"`
+	Mode    string `json:"mode"`
+	Type    string `json:"type"`
+	Change  change `json:"change"`
+}
+
+// change has a resource's attributes, and trees of the same shape that mark some of them with true.
+type change struct {
+	Actions         []string `json:"actions"`
+	Before          any      `json:"before"`
+	After           any      `json:"after"`
+	AfterUnknown    any      `json:"after_unknown"`
+	BeforeSensitive any      `json:"before_sensitive"`
+	AfterSensitive  any      `json:"after_sensitive"`
+}
+
+func (c change) does(actions ...string) bool {
+	return slices.ContainsFunc(c.Actions, func(action string) bool { return slices.Contains(actions, action) })
+}
+
+const showJSON = "pass what 'terraform show -json PLANFILE' prints"
+
+var (
+	planStart = regexp.MustCompile(`(?m)^\{\s*"format_version"\s*:`)
+	planLog   = regexp.MustCompile(`^\s*\{\s*"@level"\s*:`)
+)
+
+// addTerraform reports whether the text is a plan, and refuses what is easily taken for one.
+func (s *Set) addTerraform(name string, text []byte) (bool, error) {
+	switch {
+	case bytes.HasPrefix(text, []byte("PK\x03\x04")):
+		return false, fmt.Errorf("%s is a zip file: if it is a saved Terraform plan, %s", name, showJSON)
+	case planLog.Match(text[:min(len(text), 100)]):
+		return false, fmt.Errorf("%s is the log of 'terraform plan -json', which has no values: save the plan with -out, and %s", name, showJSON)
+	case !bytes.Contains(text, []byte(`"format_version"`)):
+		return false, nil
+	}
+	var p plan
+	switch err := utiljson.Unmarshal(text, &p); {
+	case err != nil && (planStart.Match(text) || bytes.Contains(text, []byte(`"planned_values"`))):
+		return false, fmt.Errorf("%s looks like a Terraform plan, but is cut short, altered or mixed with other output: %s, and nothing else", name, showJSON)
+	case err != nil || p.FormatVersion == "":
+		return false, nil
+	case p.PlannedValues == nil && p.ResourceChanges == nil:
+		return false, fmt.Errorf("%s is Terraform's state, not a plan: %s", name, showJSON)
+	case !strings.HasPrefix(p.FormatVersion, "1.") && !strings.HasPrefix(p.FormatVersion, "0."):
+		return false, fmt.Errorf("%s is a Terraform plan of a newer format than 1: upgrade nodedrift", name)
+	case p.Errored:
+		return false, fmt.Errorf("%s is a Terraform plan that failed, so resources are missing from it: fix the error and plan again", name)
+	}
+	s.Terraform, s.Proposal.Sensitive = true, append(s.Proposal.Sensitive, p.sensitiveValues()...)
+	for _, r := range p.ResourceChanges {
+		var err error
+		switch {
+		case r.Mode != "managed":
+		case r.Type == "kubectl_manifest" || r.Type == "kubernetes_manifest":
+			err = s.addResource(name, r)
+		case r.mayHidePools():
+			s.warn("ManifestUnseen", r.Address, "Terraform changes it, and any NodePool or NodeClass that it applies is unseen: plan its rendered manifests too")
+		}
+		if err != nil {
+			return true, fmt.Errorf("%s: %s: %w", name, r.Address, err)
+		}
+	}
+	return true, nil
+}
+
+func (s *Set) warn(code, address, message string) {
+	s.Proposal.Warnings = append(s.Proposal.Warnings, rollup.Warning{Code: code, Objects: []string{address}, Message: message})
+}
+
+func (r resourceChange) mayHidePools() bool {
+	switch c := r.Change; {
+	case !c.does("create", "update", "delete"):
+		return false
+	case r.Type == "helm_release":
+		// With the provider's experiment of that name, manifest has all that the chart renders.
+		before, _ := member(c.Before, "manifest").(string)
+		after, _ := member(c.After, "manifest").(string)
+		return before == "" && c.Before != nil || after == "" && c.After != nil || mentionsPoolOrClass([]byte(before+after))
+	case r.Type == "terraform_data":
+		// Most hold a mere value, and only one that is replaced runs its provisioners again.
+		text, _ := json.Marshal(r) // It was read as JSON.
+		return c.does("create", "delete") && aboutKarpenter.Match(text)
+	}
+	return r.Type == "null_resource"
+}
+
+var aboutKarpenter = regexp.MustCompile(`(?i)karpenter|node_?(pool|class)`)
+
+func (s *Set) addResource(file string, r resourceChange) error {
+	c := r.Change
+	before, err := r.manifest(c.Before, nil)
+	if err != nil && c.does("delete") {
+		return err
+	}
+	stays := c.does("forget") || c.does("delete") && member(c.Before, "apply_only") == true
+	if before != nil && stays && isPoolOrClass(before.GetKind()) {
+		s.warn("NoLongerManaged", r.Address, "Terraform lets go of it, and its object stays as it is")
+	} else if before != nil && c.does("delete") {
+		s.Proposal.Deleted = append(s.Proposal.Deleted, rollup.Manifest{Source: file, Object: before})
+	}
+	if !c.does("create", "update", "no-op") {
+		return nil
+	}
+	after, err := r.manifest(c.After, c.AfterUnknown)
+	if err != nil || after == nil {
+		return err
+	}
+	if hasUnknownIdentity(after) {
+		if kind := after.GetKind(); kind != rollup.KnownAfterApply && kind != "" && !isPoolOrClass(kind) {
+			return nil
+		}
+		if c.does("create") {
+			s.warn("ManifestUnseen", r.Address, "what it creates is known only after apply: if that is a NodePool or NodeClass, it is unseen")
+			return nil
+		}
+		if before == nil {
+			return nil
+		}
+		// Another type or name would not be an update.
+		after.SetGroupVersionKind(before.GroupVersionKind())
+		after.Object["metadata"] = before.Object["metadata"]
+	}
+	s.keep(entry{
+		Manifest: rollup.Manifest{Source: file, Object: after, Literal: true, ConvertScalars: r.Type == "kubernetes_manifest"},
+		written:  source.Manifest{Object: after}, address: r.Address,
+	})
+	return nil
+}
+
+func hasUnknownIdentity(o *unstructured.Unstructured) bool {
+	return o.Object["metadata"] == rollup.KnownAfterApply || slices.Contains([]string{o.GetAPIVersion(), o.GetKind(), o.GetName()}, rollup.KnownAfterApply)
+}
+
+// manifest returns the object in one side of a change, or nil if that cannot be a pool or class.
+func (r resourceChange) manifest(attributes, unknown any) (*unstructured.Unstructured, error) {
+	attribute := "manifest"
+	if r.Type == "kubectl_manifest" {
+		attribute = "yaml_body"
+	}
+	var text []byte
+	var err error
+	switch value := withUnknowns(member(attributes, attribute), member(unknown, attribute)); {
+	case value == nil:
+		return nil, nil
+	case value == rollup.KnownAfterApply:
+		return &unstructured.Unstructured{Object: map[string]any{"kind": cmp.Or(member(attributes, "kind"), value), "metadata": value, "spec": value}}, nil
+	case attribute == "manifest":
+		if object, ok := value.(map[string]any); ok && hasUnknownIdentity(&unstructured.Unstructured{Object: object}) {
+			return &unstructured.Unstructured{Object: object}, nil
+		}
+		text, err = json.Marshal(value)
+	default:
+		// As in the provider, this takes only the first document.
+		body := []byte(fmt.Sprint(value))
+		if text, err = yaml.YAMLToJSON(body); err != nil && !mentionsPoolOrClass(body) {
+			return nil, nil
+		}
+	}
+	var found []source.Manifest
+	if err == nil {
+		found, err = source.ReadManifests("", text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its %s is malformed, or is a NodePool or NodeClass with a wrong apiVersion or kind", attribute)
+	}
+	if len(found) == 0 {
+		return nil, nil
+	}
+	return found[0].Object, nil
+}
+
+// member returns nil unless the value is a mapping that has it.
+func member(value any, name string) any {
+	members, _ := value.(map[string]any)
+	return members[name]
+}
+
+// withUnknowns returns a copy with the unknown values, which a plan leaves out, put in.
+func withUnknowns(value, unknown any) any {
+	switch marks := unknown.(type) {
+	case bool:
+		if marks {
+			return rollup.KnownAfterApply
+		}
+	case map[string]any:
+		if members, ok := value.(map[string]any); ok {
+			out := map[string]any{}
+			for _, side := range []map[string]any{members, marks} {
+				for name := range side {
+					if out[name] = withUnknowns(members[name], marks[name]); out[name] == nil {
+						delete(out, name)
+					}
+				}
+			}
+			return out
+		}
+	case []any:
+		if elements, ok := value.([]any); ok {
+			out := slices.Clone(elements)
+			for i := range min(len(out), len(marks)) {
+				out[i] = withUnknowns(out[i], marks[i])
+			}
+			return out
+		}
+	}
+	return value
+}

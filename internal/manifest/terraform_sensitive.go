@@ -1,0 +1,109 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+type stateModule struct {
+	Resources []struct {
+		Values          any `json:"values"`
+		SensitiveValues any `json:"sensitive_values"`
+	} `json:"resources"`
+	ChildModules []stateModule `json:"child_modules"`
+}
+
+// sensitiveValues returns all that the plan marks, in any resource, since any of it may have been put
+// into a manifest. A yaml_body is always marked as a whole, which says nothing of its parts.
+func (p *plan) sensitiveValues() []string {
+	var found secrets
+	for name, variable := range p.Variables {
+		if declared := p.Configuration.RootModule.Variables[name]; declared == nil || declared.Sensitive {
+			found.add(variable.Value, true)
+		}
+	}
+	found.addModule(p.PriorState.Values.RootModule)
+	for _, c := range p.OutputChanges {
+		found.addChange(c)
+	}
+	for _, r := range p.ResourceChanges {
+		if found.addChange(r.Change); r.Type == "kubectl_manifest" {
+			found.addSensitiveFields(r.Change)
+		}
+	}
+	return found
+}
+
+type secrets []string
+
+func (s *secrets) addModule(module stateModule) {
+	for _, r := range module.Resources {
+		s.add(r.Values, r.SensitiveValues)
+	}
+	for _, child := range module.ChildModules {
+		s.addModule(child)
+	}
+}
+
+func (s *secrets) addChange(c change) {
+	s.add(c.Before, c.BeforeSensitive)
+	s.add(c.After, c.AfterSensitive)
+}
+
+// addSensitiveFields takes the fields that either side names from both.
+func (s *secrets) addSensitiveFields(c change) {
+	before, _ := member(c.Before, "sensitive_fields").([]any)
+	after, _ := member(c.After, "sensitive_fields").([]any)
+	for _, attributes := range []any{c.Before, c.After} {
+		var body any
+		if text, _ := member(attributes, "yaml_body").(string); len(before)+len(after) == 0 || yaml.Unmarshal([]byte(text), &body) != nil {
+			continue
+		}
+		for _, path := range append(before[:len(before):len(before)], after...) {
+			s.addAt(body, fmt.Sprint(path))
+		}
+	}
+}
+
+// addAt takes a dotted path, in which a name may hold dots.
+func (s *secrets) addAt(value any, path string) {
+	members, _ := value.(map[string]any)
+	for name, member := range members {
+		if rest, below := strings.CutPrefix(path, name+"."); below {
+			s.addAt(member, rest)
+		} else if name == path {
+			s.add(member, true)
+		}
+	}
+}
+
+// add takes a value with its tree of marks.
+func (s *secrets) add(value, marks any) {
+	all := marks == true
+	switch value := value.(type) {
+	case map[string]any:
+		for name, child := range value {
+			if all {
+				s.add(child, true)
+			} else {
+				s.add(child, member(marks, name))
+			}
+		}
+	case []any:
+		each, _ := marks.([]any)
+		for i, element := range value {
+			if all {
+				s.add(element, true)
+			} else if i < len(each) {
+				s.add(element, each[i])
+			}
+		}
+	case nil:
+	default:
+		if all {
+			*s = append(*s, strings.TrimSpace(fmt.Sprint(value)))
+		}
+	}
+}

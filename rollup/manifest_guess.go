@@ -1,0 +1,273 @@
+package rollup
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/nodedrift/nodedrift/provider"
+)
+
+// KnownAfterApply stands in a [Manifest] for a value of any type that is not known yet, or for the
+// whole spec.
+const KnownAfterApply = "(known after apply)"
+
+// placeholder finds ${name} and its forms with a default or an operator. $${name} is not one: it
+// stands for the text ${name}.
+var placeholder = regexp.MustCompile(`\$?\$\{[#!]?([A-Za-z_][\w.-]*)(?:[^{}\n]|\{[^{}\n]*\})*\}`)
+
+// guesser fills in the values that a manifest leaves open, in the way that changes least: with what
+// the live object has, wherever that fits.
+type guesser struct {
+	// literal says that nothing will substitute placeholders, and isNew that there is no live object.
+	literal, isNew bool
+	// paths are the open values, whether guessed or not.
+	paths []string
+	// names are the placeholders that were guessed, and unfit the others.
+	names, unfit []string
+	// misfits counts the placeholders that the live value at their place cannot fit.
+	misfits int
+}
+
+func newGuesser(m Manifest) *guesser {
+	const flux = "kustomize.toolkit.fluxcd.io/substitute"
+	return &guesser{literal: m.Literal || m.Object.GetLabels()[flux] == "disabled" || m.Object.GetAnnotations()[flux] == "disabled"}
+}
+
+// isOpen reports whether a JSON value has an open value or key anywhere in it.
+func (g *guesser) isOpen(value any) bool {
+	switch value := value.(type) {
+	case string:
+		return value == KnownAfterApply || !g.literal && strings.Contains(value, "${") && placeholder.MatchString(value)
+	case []any:
+		return slices.ContainsFunc(value, g.isOpen)
+	case map[string]any:
+		for key, member := range value {
+			if g.isOpen(key) || g.isOpen(member) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// guess returns the value as guessed, and the same with what was guessed left as it was written.
+// A placeholder that nothing fits stays in both, as a value unlike any other.
+func (g *guesser) guess(f provider.Field, path string, written, live any) (guessed, open any) {
+	if !g.isOpen(written) {
+		return written, written
+	}
+	switch written := written.(type) {
+	case map[string]any:
+		members, _ := live.(map[string]any)
+		return g.guessMembers(f, path, written, members)
+	case []any:
+		elements, _ := live.([]any)
+		return g.guessElements(f, path, written, elements)
+	}
+	text := written.(string)
+	names, fits := match(f, text, live)
+	if fits && len(names) == 0 && text != KnownAfterApply {
+		return live, live
+	}
+	g.paths = append(g.paths, path)
+	if fits && !g.isNew {
+		g.names = append(g.names, names...)
+		return live, text
+	}
+	if g.unfit = append(g.unfit, names...); live != nil {
+		g.misfits++
+	}
+	return text, text
+}
+
+func (g *guesser) guessMembers(f provider.Field, path string, written, live map[string]any) (any, any) {
+	guessed, open := map[string]any{}, map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		liveKey := key
+		if g.isOpen(key) && live[key] == nil {
+			g.paths = append(g.paths, path+"."+key)
+			for _, other := range slices.Sorted(maps.Keys(live)) {
+				if names, fits := match(provider.Field{}, key, other); fits && written[other] == nil && guessed[other] == nil {
+					liveKey, g.names = other, append(g.names, names...)
+					break
+				}
+			}
+		}
+		member, before := f.Member(key), *g
+		guessed[liveKey], open[key] = g.guess(member, path+"."+liveKey, written[key], live[liveKey])
+		if member.Effect == provider.EffectSelector && f.Effect != member.Effect && len(g.paths) > len(before.paths) && !g.isNew {
+			// Even a new term or requirement may choose just what the nodes have.
+			g.names = append(g.names, g.unfit[len(before.unfit):]...)
+			if isTerms := member.Key == nil; isTerms && g.misfits == before.misfits {
+				guessed[liveKey] = live[liveKey]
+			}
+		}
+		if guessed[liveKey] == nil {
+			delete(guessed, liveKey)
+		}
+	}
+	// A map of nothing but unknowns may turn out to be no map.
+	if len(guessed) == 0 && live == nil {
+		return nil, open
+	}
+	return guessed, open
+}
+
+func (g *guesser) guessElements(f provider.Field, path string, written, live []any) (any, any) {
+	partners := g.pair(f, written, live)
+	guessed, open := []any{}, []any{}
+	for i, element := range written {
+		value, asWritten := g.guess(f.Element(), path+"["+strconv.Itoa(len(guessed))+"]", element, partners[i])
+		if open = append(open, asWritten); value != nil {
+			guessed = append(guessed, value)
+		}
+	}
+	if len(guessed) == 0 && live == nil {
+		return nil, open
+	}
+	return guessed, open
+}
+
+// pair gives each written element the live one that it most likely stands for, as order means nothing.
+func (g *guesser) pair(f provider.Field, written, live []any) []any {
+	partners, left := make([]any, len(written)), slices.Clone(live)
+	same := func(a, b any) bool {
+		return reflect.DeepEqual(f.Element().WithDefaults(a), f.Element().WithDefaults(b))
+	}
+	for _, belong := range []func(a, b any) bool{
+		same,
+		func(a, b any) bool {
+			guessed, _ := (&guesser{literal: g.literal}).guess(f.Element(), "", a, b)
+			return same(guessed, b)
+		},
+		func(a, b any) bool {
+			x, _ := a.(map[string]any)
+			y, _ := b.(map[string]any)
+			return !slices.ContainsFunc(f.Key, func(key string) bool { return !g.isOpen(x[key]) && !reflect.DeepEqual(x[key], y[key]) })
+		},
+	} {
+		for i, element := range written {
+			if partners[i] != nil {
+				continue
+			}
+			if j := slices.IndexFunc(left, func(other any) bool { return belong(element, other) }); j >= 0 {
+				partners[i], left = left[j], slices.Delete(left, j, j+1)
+			}
+		}
+	}
+	return partners
+}
+
+// match reports whether an open text could become the live value, and by which placeholders. One
+// that the live value has too, like a variable of a shell script, is plain text.
+func match(f provider.Field, text string, live any) (names []string, fits bool) {
+	if text == KnownAfterApply {
+		return nil, true
+	}
+	have, isText := live.(string)
+	if !isText && live != nil {
+		have = fmt.Sprint(live)
+	}
+	// A dump has only the digest of a secret.
+	equals := func(text string) bool {
+		return have == text || have == fmt.Sprintf("%s%x", redactedPrefix, sha256.Sum256([]byte(text)))
+	}
+	if equals(text) {
+		return nil, true
+	}
+	fixed, end := []string{""}, 0 // the texts between placeholders
+	for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
+		fixed[len(fixed)-1] += text[end:at[0]]
+		switch found := text[at[0]:at[1]]; {
+		case strings.HasPrefix(found, "$$") && !strings.Contains(have, found):
+			fixed[len(fixed)-1] += found[1:]
+		case strings.Contains(have, found):
+			fixed[len(fixed)-1] += found
+		default:
+			fixed, names = append(fixed, ""), append(names, text[at[2]:at[3]])
+		}
+		end = at[1]
+	}
+	fixed[len(fixed)-1] += text[end:]
+	if len(names) == 0 {
+		return nil, equals(fixed[0])
+	}
+	return names, live != nil && (strings.HasPrefix(have, redactedPrefix) || holdsInOrder(have, fixed) || areAmounts(f, have, strings.Join(fixed, "1")))
+}
+
+const redactedPrefix = "redacted:sha256:"
+
+// holdsInOrder reports whether text is the parts, two or more, with anything between them.
+func holdsInOrder(text string, parts []string) bool {
+	text, ok := strings.CutPrefix(text, parts[0])
+	for _, part := range parts[1 : len(parts)-1] {
+		if ok {
+			_, text, ok = strings.Cut(text, part)
+		}
+	}
+	return ok && strings.HasSuffix(text, parts[len(parts)-1])
+}
+
+// areAmounts allows for another unit: ${size}Gi can equal 1Ti.
+func areAmounts(f provider.Field, texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(text string) bool {
+		if f.Type == provider.Quantity && !strings.ContainsAny(text, "eE") {
+			_, err := resource.ParseQuantity(text)
+			return err != nil
+		}
+		_, err := time.ParseDuration(text)
+		return f.Type != provider.Duration || err != nil
+	})
+}
+
+// certain drops the faults that an open value may be the cause of.
+func (g *guesser) certain(errs field.ErrorList) field.ErrorList {
+	dotted := strings.NewReplacer("[", ".", "]", "").Replace
+	return slices.DeleteFunc(errs, func(err *field.Error) bool {
+		at := dotted(err.Field) + "."
+		return slices.ContainsFunc(g.paths, func(path string) bool {
+			path = dotted(path) + "."
+			return strings.HasPrefix(at, path) || strings.HasPrefix(path, at)
+		})
+	})
+}
+
+// withStandIns returns a copy that decodes into Go types although some values are still open.
+func (g *guesser) withStandIns(f provider.Field, value any) any {
+	if !g.isOpen(value) {
+		return value
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		out := map[string]any{}
+		for name, member := range value {
+			out[name] = g.withStandIns(f.Member(name), member)
+		}
+		return out
+	case []any:
+		out := []any{}
+		for _, element := range value {
+			if element = g.withStandIns(f.Element(), element); element != nil {
+				out = append(out, element)
+			}
+		}
+		return out
+	}
+	switch f.Type {
+	case provider.String:
+		return value
+	case provider.Duration:
+		return "999999h" // It has to differ from the live one.
+	}
+	return nil
+}
