@@ -33,6 +33,8 @@ type Status struct {
 	NodePools map[string]PoolStatus
 	// NodeClasses has the Drifted condition of every class.
 	NodeClasses map[v1.NodeClassReference]metav1.Condition
+	// Holders are the objects whose teams hold a rollout.
+	Holders []Holder
 	// Next is when to call Update again, if no object changes before.
 	Next time.Time
 }
@@ -72,6 +74,7 @@ func (t *Tracker) Update(in Input) (Status, error) {
 	}
 	if err == nil {
 		t.trackPools(&s, cluster.index, byClass)
+		s.Holders = cluster.index.holders(s.Report.NodeClaims)
 	}
 	for _, class := range in.NodeClasses {
 		ref := kube.ReferenceTo(class)

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -18,15 +19,14 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
-	"github.com/nodedrift/nodedrift/interruption"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 const (
-	reasonDrift       = "DriftExplained"
-	reasonTermination = "TerminationExplained"
+	reasonDrift = "DriftExplained"
 
-	// eventLife is how long the API server keeps an Event by default.
-	eventLife = time.Hour
+	// eventTTL is how long the API server keeps an Event by default.
+	eventTTL = time.Hour
 	// longestEvent is the most that the events.k8s.io API takes, in bytes.
 	longestEvent = 1024
 )
@@ -38,49 +38,50 @@ type announcement struct {
 	at                     time.Time
 }
 
-// announcer sends Events and logs them. client-go's recorder would drop most of a large pool's, and
-// repeat them after a restart.
+// announcer sends Events about claims, and logs them. client-go's recorder would drop most of a large
+// pool's, and repeat them after a restart.
 type announcer struct {
-	api     client.Client
+	*cluster
 	started time.Time
 	queue   queue[announcement]
+	// drifted has the time of the drift that was last announced for each claim.
+	drifted map[string]time.Time
 }
 
-func newAnnouncer(api client.Client) *announcer { return &announcer{api: api, started: time.Now()} }
+func (a *announcer) addTo(mgr manager.Manager) error {
+	return a.queue.serve(mgr, a.cluster, work[announcement]{name: "announcements", workers: 1, do: a.deliver})
+}
 
-func (a *announcer) addTo(mgr manager.Manager, c *cluster) error {
-	return a.queue.serve(mgr, c, work[announcement]{name: "announcements", workers: 1, do: a.deliver})
+func (a *announcer) announceDrift(rows []rollup.NodeClaim, now time.Time) {
+	before := a.drifted
+	a.drifted = map[string]time.Time{}
+	for i := range rows {
+		// Older drift has had its Event, which has expired.
+		if row := &rows[i]; row.Confirmed && now.Sub(row.Since) <= eventTTL {
+			a.drifted[row.Name] = row.Since
+			if claim := a.claim(row.Name); claim != nil && !before[row.Name].Equal(row.Since) {
+				a.send(claim, reasonDrift, describeDrift(row.Verdict), row.Since)
+			}
+		}
+	}
 }
 
 func (a *announcer) send(claim *v1.NodeClaim, reason, message string, at time.Time) {
 	a.queue.add(announcement{
-		event: eventName(claim, reason, at), reason: reason, message: message,
+		event: eventName(claim.UID, reason, at.Unix()), reason: reason, message: message,
 		claim: claim.Name, pool: poolOfClaim(claim), node: claim.Status.NodeName, uid: claim.UID, at: at,
 	}, 0)
 }
 
-// eventName is the same in every replica, so that each occurrence has one Event.
-func eventName(claim *v1.NodeClaim, reason string, at time.Time) string {
-	digest := sha256.Sum256(fmt.Append(nil, claim.UID, reason, at.Unix()))
-	return fmt.Sprintf("%s.%x", component, digest[:12])
-}
-
 func (a *announcer) deliver(ctx context.Context, n announcement) (time.Duration, error) {
-	key := client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: n.event}
-	if time.Since(n.at) > eventLife || n.at.Before(a.started) && a.api.Get(ctx, key, &corev1.Event{}) == nil {
+	event := newEvent(n.event, corev1.ObjectReference{APIVersion: "karpenter.sh/v1", Kind: "NodeClaim", Name: n.claim, UID: n.uid}, n.reason, n.message, n.at)
+	if time.Since(n.at) > eventTTL || n.at.Before(a.started) && a.api.Get(ctx, client.ObjectKeyFromObject(event), &corev1.Event{}) == nil {
 		return 0, nil
 	}
-	message := n.message
-	if len(message) > longestEvent {
-		message = strings.ToValidUTF8(message[:longestEvent-len("…")], "") + "…"
+	if n.node != "" {
+		event.Related = &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: n.node}
 	}
-	err := a.api.Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "karpenter.sh/v1", Kind: "NodeClaim", Name: n.claim, UID: n.uid},
-		Type:           corev1.EventTypeNormal, Reason: n.reason, Message: message,
-		Source: corev1.EventSource{Component: component}, ReportingController: component,
-		FirstTimestamp: metav1.NewTime(n.at), LastTimestamp: metav1.NewTime(n.at), Count: 1,
-	}, client.FieldOwner(component))
+	err := a.api.Create(ctx, event, client.FieldOwner(component))
 	log := logr.FromContextOrDiscard(ctx).WithValues("reason", n.reason, "nodeClaim", n.claim, "nodePool", n.pool, "node", n.node)
 	switch {
 	case apierrors.IsAlreadyExists(err):
@@ -92,6 +93,24 @@ func (a *announcer) deliver(ctx context.Context, n announcement) (time.Duration,
 	}
 	log.Info(n.message)
 	return 0, nil
+}
+
+// eventName is the same in every replica, so that each occurrence has one Event.
+func eventName(occurrence ...any) string {
+	digest := sha256.Sum256(fmt.Append(nil, occurrence...))
+	return fmt.Sprintf("%s.%x", component, digest[:12])
+}
+
+func newEvent(name string, about corev1.ObjectReference, reason, message string, at time.Time) *corev1.Event {
+	if len(message) > longestEvent {
+		message = strings.ToValidUTF8(message[:longestEvent-len("…")], "") + "…"
+	}
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault), Name: name},
+		InvolvedObject: about, Type: corev1.EventTypeNormal, Reason: reason, Message: message,
+		Source: corev1.EventSource{Component: component}, ReportingController: component,
+		FirstTimestamp: metav1.NewTime(at), LastTimestamp: metav1.NewTime(at), Count: 1,
+	}
 }
 
 // describeDrift writes values as JSON, so that no text of theirs can pass for ours.
@@ -112,8 +131,4 @@ func describeDrift(v drift.Verdict) string {
 		text += ": " + strings.Join(changes, "; ")
 	}
 	return strings.TrimSpace(text + ". " + v.Message)
-}
-
-func describeTermination(t interruption.Termination) string {
-	return fmt.Sprintf("%s (evidence: %s). %s", t.Cause, t.Evidence, t.Message)
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodedrift/nodedrift/internal/live"
 	"github.com/nodedrift/nodedrift/interruption"
 	"github.com/nodedrift/nodedrift/rollup"
 	"github.com/nodedrift/nodedrift/snapshot"
@@ -65,10 +66,10 @@ func (c cleaner) clean(ctx context.Context) error {
 	}
 	classKinds := knownClassKinds()
 	err := c.each(ctx, karpenterKind("NodePool"), func(pool *unstructured.Unstructured) {
-		if gk := kindOf(classOfPool(pool)); !slices.Contains(classKinds, gk) {
+		if gk := live.ClassKindOf(pool); !slices.Contains(classKinds, gk) {
 			classKinds = append(classKinds, gk)
 		}
-		strip(marks{condition: rollup.ConditionType, annotations: []string{rollupAnnotation}})(pool)
+		strip(marks{condition: rollup.ConditionType, annotations: []string{rollup.RollupAnnotation}})(pool)
 	})
 	if err != nil {
 		return err
@@ -95,9 +96,8 @@ func (c cleaner) clean(ctx context.Context) error {
 
 func (c cleaner) each(ctx context.Context, gvk schema.GroupVersionKind, visit func(*unstructured.Unstructured)) error {
 	for token := ""; ; {
-		page := &unstructured.UnstructuredList{}
-		page.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
-		if err := c.api.List(ctx, page, client.Limit(pageSize), client.Continue(token)); err != nil {
+		page := listOf(gvk)
+		if err := c.api.List(ctx, page, client.Limit(250), client.Continue(token)); err != nil {
 			return fmt.Errorf("listing %s: %w", gvk.GroupKind(), err)
 		}
 		for i := range page.Items {
@@ -120,8 +120,9 @@ func (c cleaner) strip(ctx context.Context, object *unstructured.Unstructured, m
 		if len(labels)+len(annotations) > 0 {
 			marked, err = true, t.patchMetadata(ctx, labels, annotations)
 		}
-		if conditions, changed := withCondition(conditionsOf(object), m.condition, nil); changed && m.condition != "" && err == nil {
-			marked, err = true, t.patchConditions(ctx, conditions)
+		have, i := findCondition(conditionsOf(object), m.condition)
+		if have != nil && err == nil && (have.Type != rollup.ConditionType || rollup.OwnsCondition(*have)) {
+			marked, err = true, t.patchConditions(ctx, slices.Delete(slices.Clone(conditionsOf(object)), i, i+1))
 		}
 		if apierrors.IsConflict(err) {
 			if err := c.api.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {

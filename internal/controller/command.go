@@ -15,11 +15,11 @@ import (
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
-// The homes of a snapshot.
+// The stores of snapshots.
 const (
-	homeConfigMap  = "configmap"
-	homeAnnotation = "annotation"
-	homeLog        = "log"
+	storeConfigMap  = "configmap"
+	storeAnnotation = "annotation"
+	storeLog        = "log"
 )
 
 type options struct {
@@ -31,7 +31,7 @@ type options struct {
 	stalledAfter time.Duration
 
 	snapshots bool
-	home      string
+	store     string
 	sensitive bool
 	retention time.Duration
 
@@ -66,13 +66,13 @@ own, or else "nodedrift". The log goes to standard error, as JSON lines.`,
 		},
 	}
 	f := cmd.Flags()
-	f.BoolVar(&o.conditions, "conditions", true, "write the Drifted condition on NodePools and NodeClasses, and the counts on NodePools")
+	f.BoolVar(&o.conditions, "conditions", true, "write the Drifted condition on NodePools and NodeClasses, the counts on NodePools, and an Event on what holds a rollout")
 	f.StringVar(&o.tolerance, "tolerance", "", "drifted nodes that a pool may have and still be healthy, such as 2 or 10%")
 	f.DurationVar(&o.settle, "settle", 30*time.Second, "how long after a NodeClass changes Karpenter may still find drift")
 	f.DurationVar(&o.stalledAfter, "stalled-after", time.Hour, "how long without progress before a rollout is Stalled; 0 means never")
 	f.BoolVar(&o.snapshots, "snapshots", true, "keep each NodeClaim's launch configuration, and send Events when it drifts and when it goes")
-	f.StringVar(&o.home, "snapshot-store", homeConfigMap, "where snapshots go: configmap, annotation, or log for standard output")
-	f.BoolVar(&o.sensitive, "snapshot-sensitive", false, "keep the text of userData and its kin in snapshots")
+	f.StringVar(&o.store, "snapshot-store", storeConfigMap, "where snapshots go: configmap, annotation, or log for standard output")
+	f.BoolVar(&o.sensitive, "snapshot-sensitive", false, "keep the text of sensitive fields, such as userData, in snapshots")
 	f.DurationVar(&o.retention, "snapshot-retention", 7*24*time.Hour, "how long a snapshot's ConfigMap outlives its last NodeClaim")
 	f.BoolVar(&o.interruptions, "interruptions", true, "mark the NodeClaims and Nodes that are going away")
 	f.BoolVar(&o.annotatePods, "annotate-pods", false, "also annotate the pods of those Nodes")
@@ -85,8 +85,8 @@ own, or else "nodedrift". The log goes to standard error, as JSON lines.`,
 
 func (o *options) validate() error {
 	switch {
-	case !slices.Contains([]string{homeConfigMap, homeAnnotation, homeLog}, o.home):
-		return fmt.Errorf("--snapshot-store is %q: use configmap, annotation or log", o.home)
+	case !slices.Contains([]string{storeConfigMap, storeAnnotation, storeLog}, o.store):
+		return fmt.Errorf("--snapshot-store is %q: use configmap, annotation or log", o.store)
 	case o.settle < 0 || o.stalledAfter < 0:
 		return errors.New("--settle and --stalled-after cannot be negative")
 	case o.retention <= 0:
@@ -111,7 +111,7 @@ func connect(cmd *cobra.Command, config func() (*rest.Config, error)) (*rest.Con
 	return config()
 }
 
-func (o *options) usesConfigMaps() bool { return o.snapshots && o.home == homeConfigMap }
+func (o *options) usesConfigMaps() bool { return o.snapshots && o.store == storeConfigMap }
 
 func namespace(cmd *cobra.Command) string {
 	if flag := cmd.Flags().Lookup("namespace"); flag != nil && flag.Value.String() != "" {

@@ -1,14 +1,14 @@
 // Package controller publishes the library's answers on the objects of a cluster. It decides
 // nothing itself.
 //
-// Stores keep trimmed copies of the cluster's objects, and their changes wake five queues:
+// A [live.Cache] follows the cluster, and its changes wake these queues:
 //
-//   - pools evaluates one NodePool at a time, and writes its condition and counts;
-//   - classes gathers those evaluations into each NodeClass's condition;
-//   - snapshots pairs each NodeClaim with the revisions that it was launched from;
+//   - evaluation shows the whole cluster to a [rollup.Tracker], and writes the conditions and counts;
+//   - snapshots gives each NodeClaim what [snapshot.Revisions] says it was launched from;
+//   - retention removes the snapshots that are no longer used;
 //   - terminations marks the claims, nodes and pods that are going away;
-//   - announcements sends Events.
+//   - announcements and holders send Events, about claims and about what holds a rollout.
 //
-// The stores run in every replica, so that a new leader knows the recent revisions. The queues run
+// The cache runs in every replica, so that a new leader knows the recent revisions. The queues run
 // only in the leader. Every patch is locked to the version of the object that it was computed from.
 package controller

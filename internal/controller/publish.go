@@ -1,84 +1,108 @@
 package controller
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
 const (
-	rollupAnnotation = "nodedrift.io/rollup"
-	rollupVersion    = 1
-
-	// Each write wakes Karpenter and refreshes Argo CD's application, so counts are paced.
-	countsPace  = 10 * time.Second
-	scalingPace = 5 * time.Minute
+	// mostOverwrites of one condition within a minute show another writer.
+	mostOverwrites = 5
+	// retryAfter is for a write that failed. The queue's own backoff would slow down every other object.
+	retryAfter = 5 * time.Second
 )
 
-// storedRollup is the value of the annotation. It has no time of writing, so it changes only with the pool.
-type storedRollup struct {
-	Version int `json:"version"`
-	rollup.Counts
-	Progress rollup.Progress `json:"progress"`
+var errRival = errors.New("another nodedrift controller")
+
+// publisher writes the conditions of pools and classes, and the counts of pools.
+type publisher struct {
+	writer
+	// newest returns the cache's copy of a pool, or nil.
+	newest func(name string) *unstructured.Unstructured
+	// stop ends the controller.
+	stop    func(error)
+	written map[types.UID]*written
 }
 
-func readRollup(pool *unstructured.Unstructured) (stored storedRollup, ok bool) {
-	if json.Unmarshal([]byte(pool.GetAnnotations()[rollupAnnotation]), &stored) != nil || stored.Version != rollupVersion {
-		return storedRollup{}, false
-	}
-	return stored, true
+// written is what is remembered of one object.
+type written struct {
+	// at is when it was last brought up to date, and replaced has the versions that this replaced.
+	at       time.Time
+	replaced []string
+	// due is set while a write is put off.
+	due time.Time
+	// condition is the last that we wrote or found right, and overwrites are when we found another in its place.
+	condition  metav1.Condition
+	overwrites []time.Time
+	// foreign says that the condition is someone else's. contested says so too, although it looks like ours.
+	foreign, contested bool
 }
 
-// storedProgress ignores a clock that came with a copy of another pool's manifest.
-func storedProgress(pool *unstructured.Unstructured) rollup.Progress {
-	stored, _ := readRollup(pool)
-	if stored.Progress.Since.Before(pool.GetCreationTimestamp().Time) {
-		return rollup.Progress{}
+// publishAll returns when a write that has been put off is due.
+func (p *publisher) publishAll(ctx context.Context, in rollup.Input, status rollup.Status) (due time.Time) {
+	before := p.written
+	p.written = map[types.UID]*written{}
+	publish := func(object *unstructured.Unstructured, want rollup.PoolStatus) {
+		w := cmp.Or(before[object.GetUID()], &written{})
+		p.written[object.GetUID()] = w
+		// After a conflict, the version that we lack is on its way and will wake the evaluation.
+		if err := p.publish(ctx, object, want, w, in.Now); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+			logr.FromContextOrDiscard(ctx).Error(err, "Cannot publish")
+			w.due = in.Now.Add(retryAfter)
+		}
+		due = kube.Earliest(due, w.due)
 	}
-	return stored.Progress
+	for _, pool := range in.RawNodePools {
+		// A busy pool's status changes more often than a large cluster can be evaluated.
+		if newest := p.newest(pool.GetName()); newest != nil && newest.GetUID() == pool.GetUID() && newest.GetGeneration() == pool.GetGeneration() {
+			pool = newest
+		}
+		publish(pool, status.NodePools[pool.GetName()])
+	}
+	for _, class := range in.NodeClasses {
+		publish(class, rollup.PoolStatus{Condition: status.NodeClasses[kube.ReferenceTo(class)]})
+	}
+	return due
 }
 
-// pace returns how long after the last write the difference between a pool and its evaluation may be written.
-func pace(pool *unstructured.Unstructured, result *evaluation) time.Duration {
-	stored, ok := readRollup(pool)
-	have, _ := findCondition(conditionsOf(pool), rollup.ConditionType)
-	switch want := result.condition; {
-	case !ok, have == nil, have.Status != want.Status, have.Reason != want.Reason, have.ObservedGeneration != want.ObservedGeneration:
-		return 0
-	case want.Status == metav1.ConditionFalse && stored.Drifted == 0 && stored.Interrupted == result.row.Counts.Interrupted:
-		return scalingPace
+// publish brings an object up to date, or notes when that is due.
+func (p *publisher) publish(ctx context.Context, object *unstructured.Unstructured, want rollup.PoolStatus, w *written, now time.Time) (err error) {
+	if w.due = (time.Time{}); slices.Contains(w.replaced, object.GetResourceVersion()) {
+		return nil // Our own write is still on its way back.
 	}
-	return countsPace
-}
-
-// publish brings a pool up to date with its evaluation, or returns when that is due.
-func publish(ctx context.Context, w writer, pool *unstructured.Unstructured, result *evaluation, now time.Time) (due time.Time, err error) {
-	if slices.Contains(result.written.replaced, pool.GetResourceVersion()) {
-		return time.Time{}, nil // Our own write is still on its way back, and will wake the pool.
-	}
-	text, err := json.Marshal(storedRollup{rollupVersion, result.row.Counts, result.progress})
+	ours, err := w.owns(ctx, object, want.Condition, now)
 	if err != nil {
-		return time.Time{}, err
+		p.stop(err)
+		return err
 	}
-	annotation := changeOf(pool.GetAnnotations(), rollupAnnotation, string(text))
-	conditions, changed := withCondition(conditionsOf(pool), rollup.ConditionType, &result.condition)
+	annotation := changeOf(object.GetAnnotations(), rollup.RollupAnnotation, want.Annotation)
+	conditions, changed := withCondition(conditionsOf(object), rollup.ConditionType, &want.Condition)
+	if changed = changed && ours; want.Annotation == "" {
+		annotation = nil // It is a class.
+	}
 	if annotation == nil && !changed {
-		return time.Time{}, nil
+		return nil
 	}
-	if due := result.written.at.Add(pace(pool, result)); due.After(now) {
-		return due, nil
+	if due := w.at.Add(want.Pace); due.After(now) {
+		w.due = due
+		return nil
 	}
 
 	// The counts go first, so that whoever is woken by the condition finds them.
-	t := w.on(pool)
+	t := p.on(object)
 	versions := []string{t.version}
 	if annotation != nil {
 		err = t.patchMetadata(ctx, nil, annotation)
@@ -86,11 +110,45 @@ func publish(ctx context.Context, w writer, pool *unstructured.Unstructured, res
 	}
 	// An admission policy that refuses the annotation must not hold back the condition.
 	if changed && !apierrors.IsConflict(err) {
-		err = errors.Join(err, t.patchConditions(ctx, conditions))
+		conditionErr := t.patchConditions(ctx, conditions)
+		if err = errors.Join(err, conditionErr); conditionErr == nil {
+			w.condition = want.Condition
+		}
 	}
-	result.written.replaced = slices.DeleteFunc(versions, func(v string) bool { return v == t.version })
+	w.replaced = slices.DeleteFunc(versions, func(v string) bool { return v == t.version })
 	if err == nil {
-		result.written.at = now
+		w.at = now
 	}
-	return time.Time{}, err
+	return err
+}
+
+// owns reports whether the condition is ours to write. It fails if another controller of ours keeps
+// writing it too. What was found at the start counts, so that the one that came later gives up first.
+func (w *written) owns(ctx context.Context, object *unstructured.Unstructured, want metav1.Condition, now time.Time) (bool, error) {
+	have, _ := findCondition(conditionsOf(object), rollup.ConditionType)
+	if have == nil {
+		w.foreign, w.contested = false, false
+		return true, nil
+	}
+	says := func(c metav1.Condition) bool { return c.Status == have.Status && c.Reason == have.Reason }
+	w.overwrites = slices.DeleteFunc(w.overwrites, func(at time.Time) bool { return now.Sub(at) > time.Minute })
+	if !says(want) && !says(w.condition) && rollup.OwnsCondition(*have) {
+		w.overwrites = append(w.overwrites, now)
+	}
+	w.condition = *have
+	if len(w.overwrites) >= mostOverwrites && !w.contested {
+		// Whoever changes an atomic list takes it from all its earlier managers.
+		if slices.ContainsFunc(object.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Manager == component && m.Subresource == "status" }) {
+			return false, fmt.Errorf("%w keeps overwriting the %s condition of %s %s: it says %s where this one says %s. "+
+				"Run only one, or give all of them --leader-elect, the same --namespace and the same flags",
+				errRival, rollup.ConditionType, object.GetKind(), object.GetName(), have.Reason, want.Reason)
+		}
+		w.contested = true
+	}
+	foreign := w.contested || !rollup.OwnsCondition(*have)
+	if foreign && !w.foreign {
+		logr.FromContextOrDiscard(ctx).Info("Someone else writes the Drifted condition, so it is left alone", "kind", object.GetKind(), "name", object.GetName())
+	}
+	w.foreign = foreign
+	return !foreign, nil
 }

@@ -2,11 +2,11 @@ package controller
 
 import (
 	"context"
-	"encoding/json"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,106 +17,99 @@ import (
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
-func evaluated(phase rollup.Phase, generation int64, counts rollup.Counts) evaluation {
-	row := rollup.NodePool{Phase: phase, Generation: generation, Counts: counts, Drifted: metav1.ConditionTrue}
-	if phase == rollup.UpToDate {
-		row.Drifted = metav1.ConditionFalse
-	}
-	return evaluation{row: row, condition: row.Condition(rollup.ConditionOptions{Now: at(0)})}
+func at(second int) time.Time { return time.Date(2026, time.January, 1, 0, 0, second, 0, time.UTC) }
+
+func saying(reason, annotation string, pace time.Duration) rollup.PoolStatus {
+	return rollup.PoolStatus{Annotation: annotation, Pace: pace, Condition: metav1.Condition{
+		Type: rollup.ConditionType, Status: metav1.ConditionTrue, Reason: reason, LastTransitionTime: metav1.NewTime(at(0)),
+	}}
 }
 
-// fakePool returns a writer, and a function that reads the one pool that it can write to.
-func fakePool(t *testing.T) (writer, func() *unstructured.Unstructured) {
+// fakePool returns a publisher, and a function that reads the one pool that it can write to.
+func fakePool(t *testing.T) (*publisher, func() *unstructured.Unstructured) {
 	pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: "web"}}
 	api := fake.NewClientBuilder().WithObjects(pool).WithStatusSubresource(pool).Build()
-	return writer{api}, func() *unstructured.Unstructured {
-		live := unstructuredKind("", karpenterKind("NodePool")).example
+	return &publisher{writer: writer{api}, stop: func(error) {}}, func() *unstructured.Unstructured {
+		live := &unstructured.Unstructured{}
+		live.SetGroupVersionKind(karpenterKind("NodePool"))
 		NewWithT(t).Expect(api.Get(context.Background(), client.ObjectKey{Name: "web"}, live)).To(Succeed())
 		return live
 	}
 }
 
+func reasonOf(object *unstructured.Unstructured) string {
+	condition, _ := findCondition(conditionsOf(object), rollup.ConditionType)
+	return condition.Reason
+}
+
 func TestWritesArePaced(t *testing.T) {
 	t.Parallel()
-	steady := evaluated(rollup.UpToDate, 1, rollup.Counts{Total: 3})
-	rolling := evaluated(rollup.Progressing, 1, rollup.Counts{Total: 3, Drifted: 3})
-	for _, tc := range []struct {
-		name     string
-		from, to evaluation
-		wait     time.Duration
-	}{
-		{"status", steady, rolling, 0},
-		{"reason", rolling, evaluated(rollup.Blocked, 1, rolling.row.Counts), 0},
-		{"generation", steady, evaluated(rollup.UpToDate, 2, steady.row.Counts), 0},
-		{"counts", rolling, evaluated(rollup.Progressing, 1, rollup.Counts{Total: 3, Drifted: 2}), 10 * time.Second},
-		{"an interruption", steady, evaluated(rollup.UpToDate, 1, rollup.Counts{Total: 3, Interrupted: 1}), 10 * time.Second},
-		{"scaling", steady, evaluated(rollup.UpToDate, 1, rollup.Counts{Total: 9}), 5 * time.Minute},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			t.Parallel()
-			g := NewWithT(t)
-			w, read := fakePool(t)
-			g.Expect(publish(t.Context(), w, read(), &tc.from, at(0))).To(BeZero())
-			before := read()
-			tc.to.written = tc.from.written
-			if tc.wait > 0 {
-				g.Expect(publish(t.Context(), w, read(), &tc.to, at(-1).Add(tc.wait))).To(Equal(at(0).Add(tc.wait)))
-				g.Expect(read()).To(Equal(before))
-			}
-			g.Expect(publish(t.Context(), w, read(), &tc.to, at(0).Add(tc.wait))).To(BeZero())
-			after := read()
-			stored, _ := readRollup(after)
-			g.Expect(stored.Counts).To(Equal(tc.to.row.Counts))
-			condition, _ := findCondition(conditionsOf(after), "Drifted")
-			g.Expect(*condition).To(BeComparableTo(tc.to.condition))
+	g, w := NewWithT(t), &written{}
+	p, read := fakePool(t)
+	g.Expect(p.publish(t.Context(), read(), saying("Progressing", "three", 0), w, at(0))).To(Succeed())
+	before, next := read(), saying("Progressing", "two", 10*time.Second)
+	g.Expect(p.publish(t.Context(), before, next, w, at(9))).To(Succeed())
+	g.Expect(w.due).To(Equal(at(10)))
+	g.Expect(read()).To(Equal(before))
 
-			g.Expect(publish(t.Context(), w, after, &tc.to, at(3600))).To(BeZero())
-			g.Expect(read()).To(Equal(after), "nothing has changed")
-		})
-	}
+	g.Expect(p.publish(t.Context(), before, next, w, at(10))).To(Succeed())
+	after := read()
+	g.Expect(after.GetAnnotations()).To(HaveKeyWithValue(rollup.RollupAnnotation, "two"))
+	g.Expect(p.publish(t.Context(), before, next, w, at(60))).To(Succeed(), "our own write has not come back")
+	g.Expect(p.publish(t.Context(), after, next, w, at(3600))).To(Succeed())
+	g.Expect(read()).To(Equal(after), "nothing has changed")
 }
 
 func TestAStalePoolIsNotWritten(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
-	w, read := fakePool(t)
+	p, read := fakePool(t)
 	stale := read()
-	g.Expect(w.on(stale).patchMetadata(t.Context(), nil, changeOf(nil, "edited", "yes"))).To(Succeed())
-	_, err := publish(t.Context(), w, stale, new(evaluated(rollup.UpToDate, 1, rollup.Counts{})), at(0))
-	g.Expect(err).To(MatchError(apierrors.IsConflict, "IsConflict"))
+	g.Expect(p.on(stale).patchMetadata(t.Context(), nil, changeOf(nil, "edited", "yes"))).To(Succeed())
+	g.Expect(p.publish(t.Context(), stale, saying("Blocked", "counts", 0), &written{}, at(0))).To(MatchError(apierrors.IsConflict, "IsConflict"))
 	g.Expect(conditionsOf(read())).To(BeEmpty())
 }
 
-func TestRollupVersion1(t *testing.T) {
+func TestAnotherWriterOfOurReasonsIsLeftToIt(t *testing.T) {
 	t.Parallel()
-	g := NewWithT(t)
-	const sample = `{"version":1,"total":4,"current":1,"drifted":3,"unknown":0,"ready":4,"replacing":1,"blocked":2,"blockedByPDB":2,"interrupted":0,` +
-		`"progress":{"generation":4,"nodeClassGeneration":1,"drifted":3,"moving":2,"since":"2026-01-01T00:00:30Z"}}`
-	pool := &unstructured.Unstructured{}
-	pool.SetAnnotations(map[string]string{"nodedrift.io/rollup": sample})
-	stored, _ := readRollup(pool)
-	g.Expect(json.Marshal(stored)).To(MatchJSON(sample))
-	g.Expect(storedProgress(pool).Since).To(Equal(at(30)))
-
-	pool.SetCreationTimestamp(metav1.NewTime(at(60)))
-	g.Expect(storedProgress(pool)).To(BeZero(), "the annotation is older than the pool")
+	g, w := NewWithT(t), &written{}
+	p, read := fakePool(t)
+	var outcomes []string
+	for second := range 7 {
+		g.Expect(p.on(read()).patchConditions(t.Context(), []any{saying("Progressing", "", 0).Condition})).To(Succeed())
+		// The fake server keeps no managedFields, as if the other writer had taken the list from us.
+		g.Expect(p.publish(t.Context(), read(), saying("Blocked", "counts", 0), w, at(second))).To(Succeed())
+		outcomes = append(outcomes, reasonOf(read()))
+	}
+	g.Expect(outcomes).To(HaveExactElements("Blocked", "Blocked", "Blocked", "Blocked", "Progressing", "Progressing", "Progressing"))
 }
 
-func TestAClassRestsOnlyOnCurrentEvaluations(t *testing.T) {
+func TestOurOwnChangesOfMindAreNoRival(t *testing.T) {
 	t.Parallel()
-	g := NewWithT(t)
-	class, pool, results := v1.NodeClassReference{Name: "default"}, &unstructured.Unstructured{}, newEvaluations()
-	pool.SetName("web")
-	pool.SetUID("uid")
-	pool.SetGeneration(1)
-	complete := func(classVersion string) bool {
-		_, ok := results.against(class, classVersion, []*unstructured.Unstructured{pool})
-		return ok
+	g, w := NewWithT(t), &written{}
+	p, read := fakePool(t)
+	for second := range 20 {
+		reason := []string{"Progressing", "Blocked"}[second%2]
+		g.Expect(p.publish(t.Context(), read(), saying(reason, "counts", 0), w, at(second))).To(Succeed())
+		g.Expect(reasonOf(read())).To(Equal(reason))
 	}
-	g.Expect(complete("7")).To(BeFalse(), "the pool has not been evaluated")
-	results.put("web", evaluation{uid: "uid", class: class, classVersion: "7", row: rollup.NodePool{Generation: 1}})
-	g.Expect(complete("7")).To(BeTrue())
-	g.Expect(complete("8")).To(BeFalse(), "the class has changed")
-	pool.SetGeneration(2)
-	g.Expect(complete("7")).To(BeFalse(), "the pool has changed")
+}
+
+func TestAHolderHasOneEventThatStaysVisible(t *testing.T) {
+	t.Parallel()
+	g, h := NewWithT(t), &holderEvents{api: fake.NewClientBuilder().Build()}
+	pdb := corev1.ObjectReference{Kind: "PodDisruptionBudget", Namespace: "shop", Name: "web", UID: "uid"}
+	h.set([]rollup.Holder{{Object: pdb, Message: "It holds 2 nodes."}})
+	var events corev1.EventList
+	for now := at(0); now.Before(at(3 * 3600)); {
+		again, err := h.keepVisible(t.Context(), pdb, now)
+		g.Expect(err).NotTo(HaveOccurred())
+		now = now.Add(again)
+		g.Expect(h.api.List(t.Context(), &events, client.InNamespace("shop"))).To(Succeed())
+		g.Expect(events.Items).To(ConsistOf(HaveField("LastTimestamp.Time", BeTemporally(">", now.Add(-time.Hour)))))
+	}
+	g.Expect(events.Items[0].Count).To(BeEquivalentTo(4), "the first write, and one for each hour")
+
+	h.set(nil)
+	g.Expect(h.keepVisible(t.Context(), pdb, at(5*3600))).To(BeZero())
 }

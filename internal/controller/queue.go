@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
-// shortly is when to look again at something that waits for a store to catch up.
+// shortly is when to look again at something that waits for the cache to catch up.
 const shortly = 500 * time.Millisecond
 
 // queue feeds one controller. It drops what it is given until this replica leads.
@@ -31,6 +31,9 @@ func (q *queue[K]) add(key K, within time.Duration) {
 }
 
 func (q *queue[K]) serving() bool { return q.inner.Load() != nil }
+
+// once is the keys of a queue that has a single job.
+func once() []struct{} { return []struct{}{{}} }
 
 type work[K comparable] struct {
 	name    string
@@ -65,7 +68,7 @@ func (q *queue[K]) serve(mgr manager.Manager, c *cluster, w work[K]) error {
 		return err
 	}
 	return ctrl.Watch(source.TypedFunc[K](func(ctx context.Context, inner workqueue.TypedRateLimitingInterface[K]) error {
-		if !cache.WaitForCacheSync(ctx.Done(), c.synced) {
+		if !cache.WaitForCacheSync(ctx.Done(), func() bool { return c.cache.Current() == nil }) {
 			return ctx.Err()
 		}
 		q.inner.Store(&inner)

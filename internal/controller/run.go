@@ -13,14 +13,20 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/nodedrift/nodedrift/internal/live"
+	"github.com/nodedrift/nodedrift/internal/metrics"
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 // component names us as a field manager, as the source of Events and in the lease. The default field
@@ -31,18 +37,21 @@ func run(ctx context.Context, config *rest.Config, o options, stdout, stderr io.
 	log := logr.FromSlogHandler(slog.NewJSONHandler(stderr, nil))
 	ctrllog.SetLogger(log)
 	klog.SetLogger(log)
-	ctx, cancel := context.WithCancel(logr.NewContext(ctx, log))
-	defer cancel()
+	ctx, stop := context.WithCancelCause(logr.NewContext(ctx, log))
+	defer stop(nil)
 
-	// The heap is nearly all stores, which change slowly. Letting it double between collections buys little.
+	// The heap is nearly all cache, which changes slowly. Letting it double between collections buys little.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(20)
 	}
 
+	reader, err := live.New(config)
+	if err != nil {
+		return err
+	}
 	config = rest.CopyConfig(config)
-	// A timeout would cut watches short. The few workers, each with one request in flight, are the rate limit.
-	config.Timeout, config.QPS = 0, -1
-	api, err := client.NewWithWatch(config, client.Options{})
+	config.QPS = -1 // The few workers, each with one request in flight, are the rate limit.
+	api, err := client.New(config, client.Options{})
 	if err != nil {
 		return err
 	}
@@ -60,44 +69,54 @@ func run(ctx context.Context, config *rest.Config, o options, stdout, stderr io.
 		return err
 	}
 
-	c := newCluster(ctx, api, o)
+	c := &cluster{cache: reader.Cache(), writer: writer{api}, options: o, providers: provider.Set{}.WithBuiltin()}
 	if err := c.checkAccess(ctx); err != nil {
 		return err
 	}
-	if err := addQueues(mgr, c, writer{api}, o, stdout); err != nil {
+	if err := errors.Join(
+		addQueues(mgr, c, stdout, stop),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("stores", func(*http.Request) error { return c.cache.Watching() }),
+	); err != nil {
 		return err
 	}
-	ready := func(*http.Request) error {
-		if !c.synced() {
-			return errors.New("still reading the cluster")
-		}
-		return nil
+	c.cache.Start(ctx, knownClassKinds(), []string{o.namespace})
+	go logTrouble(ctx, c.cache)
+	if err = mgr.Start(ctx); errors.Is(context.Cause(ctx), errRival) {
+		err = context.Cause(ctx)
 	}
-	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("stores", ready)); err != nil {
-		return err
-	}
-	c.start(ctx)
-	if err := mgr.Start(ctx); err != nil {
+	if err != nil {
 		return fmt.Errorf("the controller stopped: %w", err)
 	}
 	return nil
 }
 
-// addQueues always evaluates pools, since the metrics and the Events need that too.
-func addQueues(mgr manager.Manager, c *cluster, w writer, o options, stdout io.Writer) error {
-	results, news := newEvaluations(), newAnnouncer(w.api)
-	pools := &poolReconciler{cluster: c, writer: w, options: o, results: results, news: news}
-	terminations := newTerminationReconciler(c, w, o, results, news)
-	errs := []error{pools.addTo(mgr), terminations.addTo(mgr), metrics.Registry.Register(newCollector(results))}
-	if o.conditions {
-		classes := &classReconciler{cluster: c, writer: w, options: o, results: results, queue: &pools.classQueue}
-		errs = append(errs, classes.addTo(mgr))
+// logTrouble says why the controller is not ready, which /readyz keeps to itself.
+func logTrouble(ctx context.Context, cache *live.Cache) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := cache.Watching(); err != nil && !errors.Is(err, live.ErrListing) {
+			logr.FromContextOrDiscard(ctx).Error(err, "Not following the cluster")
+		}
+	}, 10*time.Second)
+}
+
+// addQueues always evaluates, since the metrics and the Events need that too.
+func addQueues(mgr manager.Manager, c *cluster, stdout io.Writer, stop func(error)) error {
+	e := &evaluator{
+		cluster:   c,
+		tracker:   rollup.Tracker{Settle: c.settle, StalledAfter: c.stalledAfter},
+		publisher: &publisher{writer: c.writer, newest: c.cache.Pool, stop: stop},
+		announcer: &announcer{cluster: c, started: time.Now()},
+		holders:   &holderEvents{api: c.api},
+		metrics:   &metrics.Collector{},
 	}
-	if o.snapshots {
-		errs = append(errs, news.addTo(mgr, c), newSnapshotReconciler(c, w, o, stdout).addTo(mgr))
+	terminations := &terminationReconciler{cluster: c, announcer: e.announcer, metrics: e.metrics}
+	errs := []error{e.addTo(mgr), e.announcer.addTo(mgr), e.holders.addTo(mgr, c), terminations.addTo(mgr), ctrlmetrics.Registry.Register(e.metrics)}
+	if c.snapshots {
+		errs = append(errs, (&snapshotReconciler{cluster: c, stdout: stdout}).addTo(mgr))
 	}
-	if o.usesConfigMaps() {
-		errs = append(errs, (&sweeper{cluster: c, writer: w, retention: o.retention}).addTo(mgr))
+	if c.usesConfigMaps() {
+		errs = append(errs, (&sweeper{cluster: c}).addTo(mgr))
 	}
 	return errors.Join(errs...)
 }

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"strings"
 	"time"
 
-	"github.com/awslabs/operatorpkg/status"
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,52 +16,44 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/internal/live"
+	"github.com/nodedrift/nodedrift/rollup"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
 type snapshotReconciler struct {
 	*cluster
-	writer  writer
-	options options
-	stdout  io.Writer
-
-	poolHistory, classHistory *history
-	queue                     queue[string]
-}
-
-func newSnapshotReconciler(c *cluster, w writer, o options, stdout io.Writer) *snapshotReconciler {
-	return &snapshotReconciler{
-		cluster: c, writer: w, options: o, stdout: stdout,
-		poolHistory: newHistory(c.providers), classHistory: newHistory(c.providers),
-	}
+	stdout    io.Writer
+	revisions *snapshot.Revisions
+	queue     queue[string]
 }
 
 func (r *snapshotReconciler) addTo(mgr manager.Manager) error {
-	r.pools.onChange(func(pool *unstructured.Unstructured, gone bool) {
-		if r.observePool(pool, gone, time.Now()) {
-			r.wakeUnrecorded(r.claims.by(byPool, pool.GetName()))
+	r.revisions = snapshot.NewRevisions(snapshot.Options{Providers: r.providers, Sensitive: r.sensitive})
+	onChange(r.cluster, func(object *unstructured.Unstructured, gone bool) {
+		var in rollup.Input
+		_ = in.Add(object) // The evaluation reports one that cannot be read.
+		if len(in.NodePools) > 0 && r.revisions.ObservePool(in.NodePools[0], gone, time.Now()) ||
+			len(in.NodeClasses) > 0 && r.revisions.ObserveClass(object, gone, time.Now()) {
+			r.wakeUnrecorded(live.All[*v1.NodeClaim](r.cache)...)
 		}
 	})
-	r.classes.onChange(func(class *unstructured.Unstructured, gone bool) {
-		if r.observeClass(class, gone, time.Now()) {
-			r.wakeUnrecorded(r.claims.all())
-		}
-	})
-	r.claims.onChange(func(claim *v1.NodeClaim, _ bool) { r.wakeUnrecorded([]*v1.NodeClaim{claim}) })
-	r.configMaps.onChange(func(configMap *corev1.ConfigMap, gone bool) {
+	onChange(r.cluster, func(claim *v1.NodeClaim, _ bool) { r.wakeUnrecorded(claim) })
+	onChange(r.cluster, func(configMap *corev1.ConfigMap, gone bool) {
 		if !gone {
 			return
 		}
-		for _, claim := range r.claims.all() {
+		for _, claim := range live.All[*v1.NodeClaim](r.cache) {
 			if configMapOf(claim) == client.ObjectKeyFromObject(configMap).String() {
 				r.queue.add(claim.Name, 0)
 			}
 		}
 	})
-	return r.queue.serve(mgr, r.cluster, work[string]{name: "snapshots", workers: 1, keys: r.claims.keys, do: r.reconcile})
+	return r.queue.serve(mgr, r.cluster, work[string]{name: "snapshots", workers: 1, keys: r.claimNames, do: r.reconcile})
 }
 
-func (r *snapshotReconciler) wakeUnrecorded(claims []*v1.NodeClaim) {
+func (r *snapshotReconciler) wakeUnrecorded(claims ...*v1.NodeClaim) {
 	for _, claim := range claims {
 		if _, recorded := claim.Annotations[snapshot.RecordAnnotation]; !recorded {
 			r.queue.add(claim.Name, 0)
@@ -70,82 +61,42 @@ func (r *snapshotReconciler) wakeUnrecorded(claims []*v1.NodeClaim) {
 	}
 }
 
-func (r *snapshotReconciler) observePool(raw *unstructured.Unstructured, gone bool, now time.Time) bool {
-	var captured *snapshot.Object
-	if pool, err := decodePool(raw); err == nil && !gone {
-		if s, err := snapshot.Capture(pool, nil, snapshot.Options{Providers: r.providers}); err == nil {
-			captured = &s.NodePool
-		}
-	}
-	return r.poolHistory.observe(raw.GetName(), raw, captured, nil, now)
-}
-
-// observeClass captures the class apart from any pool. A claim has its pool's revision from when it
-// was created and its class's from when it launched, and the two may never have stood side by side.
-func (r *snapshotReconciler) observeClass(class *unstructured.Unstructured, gone bool, now time.Time) bool {
-	s, err := snapshot.Capture(&v1.NodePool{}, class, snapshot.Options{Providers: r.providers, Sensitive: r.options.sensitive})
-	if err != nil || gone {
-		s = &snapshot.Snapshot{}
-	}
-	return r.classHistory.observe(classKey(referenceTo(class)), class, s.NodeClass, s.Secrets, now)
-}
-
-// launchOf pairs the revisions whose hashes a launched claim carries. It returns nil if either was never seen.
-func (r *snapshotReconciler) launchOf(claim *v1.NodeClaim, launched time.Time) (s *snapshot.Snapshot, certain bool, notBefore time.Time) {
-	created := claim.CreationTimestamp.Time
-	pool, found := r.poolHistory.choose(poolOfClaim(claim), created, created, func(o *snapshot.Object) bool {
-		return (&snapshot.Snapshot{NodePool: *o}).Matches(claim)
-	})
-	if !found {
-		return nil, false, time.Time{}
-	}
-	class, found := r.classHistory.choose(classKey(*claim.Spec.NodeClassRef), created, launched, func(o *snapshot.Object) bool {
-		return (&snapshot.Snapshot{NodePool: *pool.object, NodeClass: o}).Matches(claim)
-	})
-	if !found {
-		return nil, false, time.Time{}
-	}
-	return &snapshot.Snapshot{NodePool: *pool.object, NodeClass: class.object, Secrets: class.secrets},
-		pool.certain && class.certain, later(pool.notBefore, class.notBefore)
+func (r *snapshotReconciler) configMap(key string) *corev1.ConfigMap {
+	namespace, name, _ := strings.Cut(key, "/")
+	return live.Find[*corev1.ConfigMap](r.cache, namespace, name)
 }
 
 func (r *snapshotReconciler) reconcile(ctx context.Context, name string) (time.Duration, error) {
-	claim := r.claims.get(name)
+	claim := r.claim(name)
 	if claim == nil || claim.Spec.NodeClassRef == nil {
 		return 0, nil
 	}
 	_, recorded := claim.Annotations[snapshot.RecordAnnotation]
 	stored := configMapOf(claim)
-	lost := r.options.home == homeConfigMap && stored != "" && r.configMaps.get(stored) == nil
-	launched := trueCondition(claim, v1.ConditionTypeLaunched)
+	lost := r.store == storeConfigMap && stored != "" && r.configMap(stored) == nil
 	// Karpenter copies a claim's annotations to its Node as that registers, and many more can read Nodes.
-	wouldSpread := r.options.home == homeAnnotation && trueCondition(claim, v1.ConditionTypeRegistered) == nil
-	if recorded && !lost || launched == nil || wouldSpread {
+	wouldSpread := r.store == storeAnnotation && !kube.IsTrue(claim, v1.ConditionTypeRegistered)
+	if recorded && !lost || wouldSpread {
 		return 0, nil
 	}
-
+	if r.cache.Current() != nil {
+		return 10 * shortly, nil
+	}
 	now := time.Now()
-	class := r.classes.view(*claim.Spec.NodeClassRef, now)
-	poolsSince, poolsErr := r.pools.watching()
-	if watching := class.known && poolsErr == nil; !watching {
-		return hashLag, nil
-	}
-	s, certain, notBefore := r.launchOf(claim, launched.LastTransitionTime.Time)
-	switch {
-	case s == nil:
+	switch match, found := r.revisions.For(claim, r.cache.WatchingSince(claim.Spec.NodeClassRef.GroupKind())); {
+	case !found:
 		return 0, nil
-	case notBefore.After(now):
-		return notBefore.Sub(now), nil
+	case match.NotBefore.After(now):
+		return match.NotBefore.Sub(now), nil
 	case lost:
-		return 0, r.restore(ctx, s, stored)
+		return 0, r.restore(ctx, match.Snapshot, stored)
+	default:
+		return 0, r.attach(ctx, claim, match.Snapshot, snapshot.Taken{At: now, AtLaunch: match.AtLaunch})
 	}
-	// An edit may have gone unseen, or been seen late, unless both were being watched all along.
-	watched := class.unreadable == nil && claim.CreationTimestamp.After(later(poolsSince, class.watchingSince))
-	return 0, r.attach(ctx, claim, s, snapshot.Taken{At: now, AtLaunch: certain && watched})
 }
 
 func (r *snapshotReconciler) attach(ctx context.Context, claim *v1.NodeClaim, s *snapshot.Snapshot, taken snapshot.Taken) error {
-	annotations, err := r.store(ctx, claim, s, taken)
+	annotations, err := r.save(ctx, claim, s, taken)
 	if _, tooLarge := errors.AsType[*snapshot.TooLargeError](err); tooLarge {
 		logr.FromContextOrDiscard(ctx).Error(err, "The NodeClaim gets no snapshot", "nodeClaim", claim.Name)
 		return nil
@@ -157,26 +108,26 @@ func (r *snapshotReconciler) attach(ctx context.Context, claim *v1.NodeClaim, s 
 	for key, value := range annotations {
 		patch[key] = &value
 	}
-	return r.writer.on(claim).patchMetadata(ctx, nil, patch)
+	return r.on(claim).patchMetadata(ctx, nil, patch)
 }
 
-// store puts a snapshot in its home, and returns the annotations for the claim.
-func (r *snapshotReconciler) store(ctx context.Context, claim *v1.NodeClaim, s *snapshot.Snapshot, taken snapshot.Taken) (map[string]string, error) {
-	switch r.options.home {
-	case homeAnnotation:
+// save puts a snapshot in its store, and returns the annotations for the claim.
+func (r *snapshotReconciler) save(ctx context.Context, claim *v1.NodeClaim, s *snapshot.Snapshot, taken snapshot.Taken) (map[string]string, error) {
+	switch r.store {
+	case storeAnnotation:
 		return s.ToAnnotations(taken)
-	case homeLog:
+	case storeLog:
 		line, record, err := s.ToLog(claim.Name, taken)
 		if err == nil {
 			_, err = r.stdout.Write(append(line, '\n'))
 		}
 		return record.Annotations(), err
 	}
-	configMap, record, err := s.ToConfigMap(r.options.namespace, taken)
+	configMap, record, err := s.ToConfigMap(r.namespace, taken)
 	if err != nil {
 		return nil, err
 	}
-	if existing := r.configMaps.get(record.ConfigMap); existing != nil {
+	if existing := r.configMap(record.ConfigMap); existing != nil {
 		return record.Annotations(), markUnused(ctx, r.writer, existing, "")
 	}
 	return record.Annotations(), r.create(ctx, configMap)
@@ -184,7 +135,7 @@ func (r *snapshotReconciler) store(ctx context.Context, claim *v1.NodeClaim, s *
 
 // restore brings back a ConfigMap that someone deleted, if the revisions still give the same snapshot.
 func (r *snapshotReconciler) restore(ctx context.Context, s *snapshot.Snapshot, stored string) error {
-	configMap, record, err := s.ToConfigMap(r.options.namespace, snapshot.Taken{})
+	configMap, record, err := s.ToConfigMap(r.namespace, snapshot.Taken{})
 	if err != nil || record.ConfigMap != stored {
 		return err
 	}
@@ -192,7 +143,7 @@ func (r *snapshotReconciler) restore(ctx context.Context, s *snapshot.Snapshot, 
 }
 
 func (r *snapshotReconciler) create(ctx context.Context, configMap *corev1.ConfigMap) error {
-	err := r.writer.api.Create(ctx, configMap, client.FieldOwner(component))
+	err := r.api.Create(ctx, configMap, client.FieldOwner(component))
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("%w: create it, or choose another --namespace or --snapshot-store", err)
 	}
@@ -205,19 +156,4 @@ func configMapOf(claim *v1.NodeClaim) string {
 		return record.ConfigMap
 	}
 	return ""
-}
-
-func trueCondition(claim *v1.NodeClaim, conditionType string) *status.Condition {
-	conditions := claim.GetConditions()
-	if i := slices.IndexFunc(conditions, func(c status.Condition) bool { return c.Type == conditionType && c.IsTrue() }); i >= 0 {
-		return &conditions[i]
-	}
-	return nil
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -10,39 +10,38 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/live"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
 // unusedAnnotation holds, in RFC 3339, when a snapshot's ConfigMap was first found without a claim.
 const unusedAnnotation = "nodedrift.io/unused-since"
 
-// sweeper removes the snapshots that no claim has used for the retention time. It makes the
-// controller's only deletions.
+// sweeper removes the snapshots that no claim has used for the retention time.
 type sweeper struct {
 	*cluster
-	writer    writer
-	retention time.Duration
-	queue     queue[struct{}]
+	queue queue[struct{}]
 }
 
 func (s *sweeper) addTo(mgr manager.Manager) error {
-	return s.queue.serve(mgr, s.cluster, work[struct{}]{
-		name: "retention", workers: 1, keys: func() []struct{} { return []struct{}{{}} }, do: s.sweep,
-	})
+	return s.queue.serve(mgr, s.cluster, work[struct{}]{name: "retention", workers: 1, keys: once, do: s.sweep})
 }
 
 func (s *sweeper) sweep(ctx context.Context, _ struct{}) (time.Duration, error) {
-	if !s.current() {
+	if s.cache.Current() != nil {
 		return shortly, nil
 	}
 	used := map[string]bool{}
-	for _, claim := range s.claims.all() {
+	for _, claim := range live.All[*v1.NodeClaim](s.cache) {
 		used[configMapOf(claim)] = true
 	}
 	var errs []error
-	for _, configMap := range s.configMaps.all() {
-		errs = append(errs, s.visit(ctx, configMap, used[client.ObjectKeyFromObject(configMap).String()], time.Now()))
+	for _, configMap := range live.All[*corev1.ConfigMap](s.cache) {
+		if configMap.Namespace == s.namespace && configMap.Labels[snapshot.ConfigMapLabel] != "" {
+			errs = append(errs, s.visit(ctx, configMap, used[client.ObjectKeyFromObject(configMap).String()], time.Now()))
+		}
 	}
 	return min(time.Minute, max(time.Second, s.retention/4)), errors.Join(errs...)
 }
@@ -59,7 +58,7 @@ func (s *sweeper) visit(ctx context.Context, configMap *corev1.ConfigMap, used b
 		return markUnused(ctx, s.writer, configMap, now.UTC().Format(time.RFC3339))
 	}
 	// A claim that takes the snapshot into use again first removes the mark, which fails this precondition.
-	err = s.writer.api.Delete(ctx, configMap.DeepCopy(), client.Preconditions{UID: &configMap.UID, ResourceVersion: &configMap.ResourceVersion})
+	err = s.api.Delete(ctx, configMap.DeepCopy(), client.Preconditions{UID: &configMap.UID, ResourceVersion: &configMap.ResourceVersion})
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("removing the unused ConfigMap %s: %w", configMap.Name, err)
 	}

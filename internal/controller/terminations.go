@@ -13,97 +13,105 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/history"
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/internal/live"
+	"github.com/nodedrift/nodedrift/internal/metrics"
 	"github.com/nodedrift/nodedrift/interruption"
 )
 
+// signalCheck is how often a claim that is going away is looked at, since the signal may expire.
+const signalCheck = 30 * time.Second
+
 type terminationReconciler struct {
 	*cluster
-	writer  writer
-	options options
-	results *evaluations
-	news    *announcer
-	queue   queue[string]
+	announcer *announcer
+	metrics   *metrics.Collector
+	queue     queue[string]
 
 	mutex sync.Mutex
 	// goneNodes holds, by claim, a Node that went first and so took its evidence with it.
 	goneNodes map[string]*corev1.Node
 }
 
-func newTerminationReconciler(c *cluster, w writer, o options, results *evaluations, news *announcer) *terminationReconciler {
-	return &terminationReconciler{cluster: c, writer: w, options: o, results: results, news: news, goneNodes: map[string]*corev1.Node{}}
-}
-
 func (r *terminationReconciler) addTo(mgr manager.Manager) error {
-	r.nodes.onChange(func(node *corev1.Node, gone bool) {
-		if !gone {
-			return
-		}
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
-		for _, claim := range r.claims.by(byNode, node.Name) {
-			r.goneNodes[claim.Name] = node
-		}
-	})
-	r.claims.onChange(func(claim *v1.NodeClaim, gone bool) {
-		if gone {
+	r.goneNodes = map[string]*corev1.Node{}
+	onChange(r.cluster, func(claim *v1.NodeClaim, gone bool) {
+		if r.queue.add(claim.Name, 0); gone {
 			r.departed(claim)
 		}
 	})
-	if !r.options.interruptions {
+	onChange(r.cluster, func(node *corev1.Node, gone bool) {
+		r.mutex.Lock()
+		defer r.mutex.Unlock()
+		for _, claim := range r.wakeOn(node.Name) {
+			if gone {
+				r.goneNodes[claim.Name] = node
+			}
+		}
+	})
+	onChange(r.cluster, func(e *corev1.Event, _ bool) {
+		r.wakeOn(e.InvolvedObject.Name)
+		r.queue.add(e.InvolvedObject.Name, 0)
+	})
+	if r.annotatePods {
+		onChange(r.cluster, func(pod *corev1.Pod, _ bool) { r.wakeOn(pod.Spec.NodeName) })
+	}
+	if !r.interruptions {
 		return nil
 	}
-	r.onClaimChange(func(claim *v1.NodeClaim) { r.queue.add(claim.Name, 0) })
-	if r.options.annotatePods {
-		r.pods.onChange(func(pod *corev1.Pod, _ bool) {
-			for _, claim := range r.claims.by(byNode, pod.Spec.NodeName) {
-				r.queue.add(claim.Name, 0)
-			}
-		})
-	}
-	return r.queue.serve(mgr, r.cluster, work[string]{name: "terminations", workers: 4, keys: r.claims.keys, do: r.reconcile})
+	return r.queue.serve(mgr, r.cluster, work[string]{name: "terminations", workers: 4, keys: r.claimNames, do: r.reconcile})
 }
 
-func (r *terminationReconciler) classify(claim *v1.NodeClaim) *interruption.Termination {
+func (r *terminationReconciler) wakeOn(node string) []*v1.NodeClaim {
+	claims := live.On[*v1.NodeClaim](r.cache, node)
+	for _, claim := range claims {
+		r.queue.add(claim.Name, 0)
+	}
+	return claims
+}
+
+func (r *terminationReconciler) evidence(claim *v1.NodeClaim) interruption.Input {
+	events := live.On[*corev1.Event](r.cache, claim.Name)
+	if claim.Status.NodeName != claim.Name {
+		events = append(events, live.On[*corev1.Event](r.cache, claim.Status.NodeName)...)
+	}
 	r.mutex.Lock()
-	node := cmp.Or(r.nodes.get(claim.Status.NodeName), r.goneNodes[claim.Name])
-	r.mutex.Unlock()
-	return interruption.Classify(interruption.Input{
-		NodeClaim: claim, Node: node, Events: r.eventsAbout(claim), Providers: r.providers, Now: time.Now(),
-	})
+	defer r.mutex.Unlock()
+	return interruption.Input{NodeClaim: claim, Node: cmp.Or(r.nodeOf(claim), r.goneNodes[claim.Name]), Events: events, Providers: r.providers, Now: time.Now()}
 }
 
 // departed counts and announces a claim that has gone.
 func (r *terminationReconciler) departed(claim *v1.NodeClaim) {
-	t := r.classify(claim)
+	t := history.Departed(r.evidence(claim))
 	r.mutex.Lock()
 	delete(r.goneNodes, claim.Name)
 	r.mutex.Unlock()
-	if t == nil || t.Advisory {
-		t = &interruption.Termination{Cause: interruption.Unknown, Evidence: interruption.None, Message: "The NodeClaim was gone before its deletion was seen."}
+	r.metrics.CountTermination(poolOfClaim(claim), t.Cause)
+	if r.snapshots {
+		r.announcer.send(claim, interruption.ReasonExplained, t.EventMessage(), time.Now())
 	}
-	r.results.countTermination(poolOfClaim(claim), t.Cause)
-	r.news.send(claim, reasonTermination, describeTermination(*t), time.Now())
 }
 
 func (r *terminationReconciler) reconcile(ctx context.Context, name string) (time.Duration, error) {
-	claim := r.claims.get(name)
+	claim := r.claim(name)
 	if claim == nil {
 		return 0, nil
 	}
 	var label, annotation string
 	var condition *metav1.Condition
 	var again time.Duration
-	if t := r.classify(claim); t != nil {
+	if t := interruption.Classify(r.evidence(claim)); t != nil {
 		label, _ = t.Label()
 		annotation, _ = t.Annotation()
 		if c, interrupted := t.Condition(); interrupted {
 			c.ObservedGeneration, c.LastTransitionTime = claim.Generation, metav1.Now()
 			condition = &c
 		}
-		again = afterNothing // The signal may lapse.
+		again = signalCheck
 	}
 	errs := []error{r.markClaim(ctx, claim, condition)}
-	node := r.nodes.get(claim.Status.NodeName)
+	node := r.nodeOf(claim)
 	if node != nil && !interruption.SameInstance(claim, node) {
 		return again, errs[0]
 	}
@@ -111,13 +119,13 @@ func (r *terminationReconciler) reconcile(ctx context.Context, name string) (tim
 		labels := changeOf(node.Labels, interruption.LabelCause, label)
 		annotations := changeOf(node.Annotations, interruption.AnnotationTermination, annotation)
 		if labels != nil || annotations != nil {
-			errs = append(errs, r.writer.on(node).patchMetadata(ctx, labels, annotations))
+			errs = append(errs, r.on(node).patchMetadata(ctx, labels, annotations))
 		}
 	}
-	if r.options.annotatePods {
-		for _, pod := range r.pods.by(byNode, claim.Status.NodeName) {
+	if r.annotatePods {
+		for _, pod := range live.On[*corev1.Pod](r.cache, claim.Status.NodeName) {
 			if change := changeOf(pod.Annotations, interruption.AnnotationTermination, annotation); change != nil {
-				errs = append(errs, r.writer.on(pod).patchMetadata(ctx, nil, change))
+				errs = append(errs, r.on(pod).patchMetadata(ctx, nil, change))
 			}
 		}
 	}
@@ -126,7 +134,7 @@ func (r *terminationReconciler) reconcile(ctx context.Context, name string) (tim
 
 // markClaim removes the condition if want is nil.
 func (r *terminationReconciler) markClaim(ctx context.Context, claim *v1.NodeClaim, want *metav1.Condition) error {
-	if want == nil && trueCondition(claim, interruption.ConditionInterrupted) == nil {
+	if want == nil && !kube.IsTrue(claim, interruption.ConditionInterrupted) {
 		return nil
 	}
 	var conditions []any
@@ -138,7 +146,7 @@ func (r *terminationReconciler) markClaim(ctx context.Context, claim *v1.NodeCla
 		conditions = append(conditions, members)
 	}
 	if conditions, changed := withCondition(conditions, interruption.ConditionInterrupted, want); changed {
-		return r.writer.on(claim).patchConditions(ctx, conditions)
+		return r.on(claim).patchConditions(ctx, conditions)
 	}
 	return nil
 }

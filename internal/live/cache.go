@@ -159,7 +159,7 @@ func (c *Cache) Input() (in State, err error) {
 
 func (c *Cache) outOfDate() error {
 	for _, f := range c.feeds {
-		if f.failure != nil && (!f.optional || !f.refused()) {
+		if f.failure != nil && !f.unused && (!f.optional || !f.refused()) {
 			return f.failure
 		}
 	}
