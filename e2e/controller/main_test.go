@@ -21,10 +21,10 @@ func TestBesideKarpenter(t *testing.T) {
 	c := deployed.Start(t, cluster, "--leader-elect", "--settle=2s", "--stalled-after=0")
 	t.Cleanup(func() { deployed.ExpectNothingRefused(t, cluster) })
 	for name, test := range map[string]func(*testing.T, *deployed.Controller){
-		"rollout":   testRollout,
-		"blocked":   testBlockedByPDB,
-		"spot":      testSpotEvent,
-		"embedding": testEmbeddingExample,
+		"rollout": testRollout,
+		"blocked": testBlockedByPDB,
+		"spot":    testSpotEvent,
+		"replace": testReplace,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -2,13 +2,14 @@ package controller_test
 
 import (
 	"context"
-	"os/exec"
-	"path/filepath"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -102,23 +103,45 @@ func testBlockedByPDB(t *testing.T, c *deployed.Controller) {
 		ContainSubstring(`nodedrift_nodepool_blocked_nodeclaims{kind="PodDisruptionBudget",nodepool="blocked"} 2`),
 		ContainSubstring(`nodedrift_nodepool_drifted_nodeclaims{nodepool="blocked",reason="NodePoolDrifted"} 2`),
 		ContainSubstring(`nodedrift_nodepool_oldest_drift_timestamp_seconds{nodepool="blocked"}`)))
+	g.Eventually(c.Metrics).Should(ContainSubstring(`nodedrift_nodepool_namespace_blocked_nodeclaims{namespace="default",nodepool="blocked"} 2`))
+	g.Eventually(func() string { return cluster.Kubectl(t, "describe", "pdb", pool.Name) }).WithPolling(time.Second).
+		Should(MatchRegexp(`Warning +RolloutBlocked .* keeps Karpenter from replacing \d outdated nodes? of NodePool blocked`))
+	g.Expect(deployed.Events(cluster, pool.Name, "RolloutBlocked")()).To(HaveLen(1))
 
 	pool.SetLabel(t, "release", "r1")
 	g.Eventually(read).Should(deployed.HaveCondition("Drifted", "False UpToDate: 0 of 2"))
 
 	cluster.Kubectl(t, "delete", "deployment,pdb,nodepool", pool.Name)
 	g.Eventually(func() []v1.NodeClaim { return pool.Claims(t) }).Should(BeEmpty())
-	g.Expect(c.Metrics()).NotTo(ContainSubstring(`nodepool="blocked"`))
+	g.Eventually(c.Metrics).ShouldNot(ContainSubstring(`nodepool="blocked"`))
 }
 
-func testEmbeddingExample(t *testing.T, _ *deployed.Controller) {
+// testReplace does what Argo CD's Replace=true does at each sync, which erases our annotation and Karpenter's.
+func testReplace(t *testing.T, _ *deployed.Controller) {
 	g := deployed.Gomega(t)
-	program := filepath.Join(t.TempDir(), "embedding")
-	output, err := exec.Command("go", "-C", stack.Path(), "build", "-o", program, "./examples/embedding").CombinedOutput()
-	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
-	example := cluster.StartProgram(t, program, nil)
+	pool := cluster.NewPool(t, stack.PoolOptions{Name: "replace", Nodes: 1, Budget: "1", Labels: map[string]string{"release": "r1"},
+		EditPod: func(pod *corev1.PodTemplateSpec) {
+			pod.Annotations = map[string]string{v1.DoNotDisruptAnnotationKey: "true"}
+		},
+	})
+	pool.SetLabel(t, "release", "r2")
+	g.Eventually(deployed.Read(cluster, nodePool(pool.Name))).Should(deployed.HaveCondition("Drifted", "True Blocked"))
+	g.Eventually(func() string { return cluster.Kubectl(t, "describe", "deployment", pool.Name) }).WithPolling(time.Second).
+		Should(MatchRegexp(`RolloutBlocked .*karpenter.sh/do-not-disrupt`))
+	since := func() time.Time {
+		var stored struct{ Progress struct{ Since time.Time } }
+		_ = json.Unmarshal([]byte(pool.Get(t).Annotations["nodedrift.io/rollup"]), &stored) // Zero while it is missing.
+		return stored.Progress.Since
+	}
+	before := since()
+	g.Expect(before).NotTo(BeZero())
+	time.Sleep(2 * time.Second) // The clock counts in seconds.
 
-	pool := cluster.NewPool(t, stack.PoolOptions{Name: "embedding", Nodes: 1, Labels: map[string]string{"team": "red"}})
-	pool.SetLabel(t, "team", "blue")
-	g.Eventually(example.Stderr).Should(ContainSubstring("path=spec.template.metadata.labels.team from=red to=blue"))
+	g.Eventually(func() error {
+		replacement := pool.Get(t)
+		replacement.Annotations = nil
+		return cluster.Client.Update(t.Context(), replacement)
+	}).Should(Succeed())
+	g.Eventually(func() map[string]string { return pool.Get(t).Annotations }).Should(And(HaveKey(v1.NodePoolHashAnnotationKey), HaveKey("nodedrift.io/rollup")))
+	g.Consistently(since, 12*time.Second).Should(Equal(before))
 }

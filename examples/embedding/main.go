@@ -1,21 +1,28 @@
-// Command embedding is a small controller that embeds the library. It logs the drift of each NodePool
-// whenever the pool or one of its claims changes, and writes nothing to the cluster.
+// Command embedding is a small controller that embeds the library. It writes the same Drifted condition
+// on each NodePool as "nodedrift controller" does, so run only one of the two.
 //
 //	go run ./examples/embedding --kubeconfig ~/.kube/config
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"log/slog"
 	"os"
 	"time"
 
+	"github.com/awslabs/operatorpkg/status"
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -23,79 +30,119 @@ import (
 )
 
 func main() {
+	settle := flag.Duration("settle", 30*time.Second, "how long after a NodeClass changes Karpenter may still find drift")
 	flag.Parse()
 	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
-	if err := run(ctrl.SetupSignalHandler()); err != nil {
+	if err := run(ctrl.SetupSignalHandler(), &rollup.Tracker{Settle: *settle, StalledAfter: time.Hour}); err != nil {
 		slog.Error(err.Error())
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context) error {
+func run(ctx context.Context, tracker *rollup.Tracker) error {
 	config, err := ctrl.GetConfig()
 	if err != nil {
 		return err
 	}
-	mgr, err := ctrl.NewManager(config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
+	trim := func(object any) (any, error) {
+		rollup.Trim(object.(runtime.Object))
+		return object, nil
+	}
+	mgr, err := ctrl.NewManager(config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}, Cache: cache.Options{DefaultTransform: trim}})
 	if err != nil {
 		return err
 	}
-	// Karpenter makes the pool an owner of its claims, but not their controller.
-	err = ctrl.NewControllerManagedBy(mgr).For(&v1.NodePool{}).Owns(&v1.NodeClaim{}, builder.MatchEveryOwner).Complete(reporter{mgr.GetClient()})
+	// There is one request, for the whole cluster. Other kinds are read whenever the Tracker asks to look again.
+	cluster := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{{}} })
+	err = ctrl.NewControllerManagedBy(mgr).Named("drift").Watches(&v1.NodePool{}, cluster).Watches(&v1.NodeClaim{}, cluster).
+		Complete(&reconciler{mgr.GetClient(), tracker})
 	if err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
 }
 
-type reporter struct{ client.Client }
-
-func (r reporter) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	pool := &v1.NodePool{}
-	if err := r.Get(ctx, request.NamespacedName, pool); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
-	}
-	in, err := r.read(ctx, pool)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	report, err := rollup.Summarize(in)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-
-	condition := report.NodePools[0].Condition(rollup.ConditionOptions{Now: in.Now})
-	slog.Info(condition.Message, "nodePool", pool.Name, "reason", condition.Reason)
-	for _, claim := range report.NodeClaims {
-		for _, change := range claim.Changes {
-			slog.Info("changed", "nodeClaim", claim.Name, "path", change.Path, "from", change.From, "to", change.To)
-		}
-	}
-	// The class is not watched, so look again.
-	return ctrl.Result{RequeueAfter: time.Minute}, nil
+type reconciler struct {
+	client.Client
+	tracker *rollup.Tracker
 }
 
-// read gathers what verdicts need. Add Nodes, Pods, PodDisruptionBudgets and Events to get blockers too.
-func (r reporter) read(ctx context.Context, pool *v1.NodePool) (rollup.Input, error) {
-	in := rollup.Input{NodePools: []*v1.NodePool{pool}, Now: time.Now()}
-	var claims v1.NodeClaimList
-	if err := r.List(ctx, &claims, client.MatchingLabels{v1.NodePoolLabelKey: pool.Name}); err != nil {
-		return in, err
+func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	in, err := r.read(ctx)
+	if err != nil || len(in.NodePools) == 0 {
+		return ctrl.Result{}, err
 	}
-	for i := range claims.Items {
-		in.NodeClaims = append(in.NodeClaims, &claims.Items[i])
+	s, err := r.tracker.Update(in)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	for _, pool := range in.NodePools {
+		err = errors.Join(err, r.write(ctx, pool, s.NodePools[pool.Name].Condition))
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: s.Next.Sub(in.Now)}, nil
+}
+
+func (r *reconciler) read(ctx context.Context) (rollup.Input, error) {
+	in := rollup.Input{Now: time.Now()}
+	addAll := func(list client.ObjectList) error {
+		if err := r.List(ctx, list); err != nil {
+			return err
+		}
+		return meta.EachListItem(list, in.Add)
+	}
+	for _, kind := range rollup.Reads() {
+		if kind.Kind == "ConfigMap" {
+			continue // Snapshots name the fields that changed, which a condition does not need.
+		}
+		list, err := r.Scheme().New(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		if err != nil {
+			return in, err
+		}
+		if err := addAll(list.(client.ObjectList)); err != nil {
+			return in, err
+		}
+		in.MarkRead(kind.Kind)
 	}
 
-	// An unstructured class works on every cloud, and links no cloud's SDK.
-	ref := pool.Spec.Template.Spec.NodeClassRef
-	mapping, err := r.RESTMapper().RESTMapping(ref.GroupKind())
-	if err != nil {
-		return in, err
+	// Unstructured classes work on every cloud, and link no cloud's SDK.
+	classKinds := map[schema.GroupKind]bool{}
+	for _, pool := range in.NodePools {
+		classKinds[pool.Spec.Template.Spec.NodeClassRef.GroupKind()] = true
 	}
-	class := &unstructured.Unstructured{}
-	class.SetGroupVersionKind(mapping.GroupVersionKind)
-	if err = r.Get(ctx, client.ObjectKey{Name: ref.Name}, class); err == nil {
-		in.NodeClasses = append(in.NodeClasses, class)
+	for kind := range classKinds {
+		mapping, err := r.RESTMapper().RESTMapping(kind)
+		if meta.IsNoMatchError(err) {
+			continue // Its pools will be Unknown.
+		} else if err != nil {
+			return in, err
+		}
+		classes := &unstructured.UnstructuredList{}
+		classes.SetGroupVersionKind(mapping.GroupVersionKind)
+		if err := addAll(classes); err != nil {
+			return in, err
+		}
 	}
-	return in, client.IgnoreNotFound(err)
+	return in, nil
+}
+
+// write patches with a lock, since the list of conditions is sent whole and Karpenter writes it too.
+func (r *reconciler) write(ctx context.Context, pool *v1.NodePool, want metav1.Condition) error {
+	var conditions []metav1.Condition
+	for _, c := range pool.Status.Conditions {
+		conditions = append(conditions, metav1.Condition(c))
+	}
+	have := meta.FindStatusCondition(conditions, rollup.ConditionType)
+	if have != nil && !rollup.OwnsCondition(*have) || !meta.SetStatusCondition(&conditions, want) {
+		return nil
+	}
+	slog.Info(want.Message, "nodePool", pool.Name, "reason", want.Reason)
+	patch := client.MergeFromWithOptions(pool.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	pool.Status.Conditions = nil
+	for _, c := range conditions {
+		pool.Status.Conditions = append(pool.Status.Conditions, status.Condition(c))
+	}
+	return r.Status().Patch(ctx, pool, patch)
 }

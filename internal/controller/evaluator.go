@@ -67,18 +67,20 @@ func (e *evaluator) evaluate(ctx context.Context, _ struct{}) (time.Duration, er
 	} else if err != nil {
 		return 0, err
 	}
-	e.cost.Store(int64(time.Since(now)))
+	cost := time.Since(now)
+	e.cost.Store(int64(cost))
 	e.latest.Store(status.Report)
 	e.metrics.Set(status)
 	e.log(ctx, status.Report)
 	if e.snapshots {
 		e.announcer.announceDrift(status.Report.NodeClaims, now)
 	}
-	if !e.conditions {
-		return status.Next.Sub(now), nil
+	next := status.Next
+	if e.conditions {
+		e.holders.set(status.Holders)
+		next = kube.Earliest(next, e.publisher.publishAll(ctx, in, status))
 	}
-	e.holders.set(status.Holders)
-	return kube.Earliest(e.publisher.publishAll(ctx, in, status), status.Next).Sub(now), nil
+	return max(time.Until(next), 4*cost), nil
 }
 
 // log has each warning and problem once for as long as it stands.

@@ -2,11 +2,13 @@
 package deployed
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +31,7 @@ const Name = "nodedrift"
 // Controller is one running replica.
 type Controller struct {
 	*stack.Process
-	metrics string
+	metrics, probes string
 }
 
 // Install applies deploy/. With no replicas, the simulated nodes are not asked to run its pod.
@@ -45,19 +47,31 @@ func Start(t testing.TB, s *stack.Stack, args ...string) *Controller {
 	return StartAs(t, s, s.KubeconfigFor(t, Name, Name), args...)
 }
 
+// Launch runs a replica. $NODEDRIFT_CONTROLLER may name another binary for it, such as one built with -race.
+func Launch(t testing.TB, s *stack.Stack, kubeconfig string, args ...string) *Controller {
+	t.Helper()
+	c := &Controller{metrics: stack.FreeAddress(t), probes: stack.FreeAddress(t)}
+	t.Cleanup(func() {
+		if c.Process != nil && strings.Contains(c.Stderr(), "WARNING: DATA RACE") {
+			t.Errorf("the controller has a data race:\n%s", c.Stderr())
+		}
+	})
+	c.Process = s.StartProgram(t, cmp.Or(os.Getenv("NODEDRIFT_CONTROLLER"), stack.Nodedrift()), nil, append([]string{
+		"controller", "--kubeconfig", kubeconfig, "--metrics-bind-address", c.metrics, "--health-probe-bind-address", c.probes,
+	}, args...)...)
+	return c
+}
+
 // StartAs runs a replica, and returns when it is ready.
 func StartAs(t testing.TB, s *stack.Stack, kubeconfig string, args ...string) *Controller {
 	t.Helper()
-	metrics, probes := stack.FreeAddress(t), stack.FreeAddress(t)
-	c := &Controller{metrics: metrics, Process: s.Start(t, append([]string{
-		"controller", "--kubeconfig", kubeconfig, "--metrics-bind-address", metrics, "--health-probe-bind-address", probes,
-	}, args...)...)}
+	c := Launch(t, s, kubeconfig, args...)
 	for _, path := range []string{"/healthz", "/readyz"} {
 		Gomega(t).Eventually(func() (string, error) {
 			if c.Exited() {
 				return "", gomega.StopTrying("the controller has exited")
 			}
-			return fetch(probes + path)
+			return c.Probe(path)
 		}).Should(gomega.Equal("ok"))
 	}
 	// Creation times are rounded down to the second, so a claim made now would seem older than the
@@ -65,6 +79,9 @@ func StartAs(t testing.TB, s *stack.Stack, kubeconfig string, args ...string) *C
 	time.Sleep(2 * time.Second)
 	return c
 }
+
+// Probe returns the answer of /healthz or /readyz.
+func (c *Controller) Probe(path string) (string, error) { return fetch(c.probes + path) }
 
 // Metrics returns the page of metrics.
 func (c *Controller) Metrics() (string, error) { return fetch(c.metrics + "/metrics") }
