@@ -67,7 +67,11 @@ rules:
   # overlay's "namespace" field, so they are granted here.
   - apiGroups: [""]
     resources: [events]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, patch]
+  # For the UID, without which "kubectl describe" does not show the Event on a Deployment that holds a rollout.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
