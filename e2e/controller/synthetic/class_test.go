@@ -108,7 +108,7 @@ spec:
 		cluster.Create(t, other.pool)
 		other.launch(other.create("a"))
 		a.Eventually(deployed.Read(cluster, other.pool)).Should(deployed.HaveCondition("Drifted", "Unknown Unknown: 0 of 1"))
-		a.Eventually(c.Stderr).Should(ContainSubstring("cannot read " + kind + ".example.com"))
+		a.Eventually(c.Stderr).Should(MatchRegexp("(?i)(forbidden to list|does not serve) " + kind))
 	}
 	a.Eventually(a.readPool).Should(deployed.HaveCondition("Drifted", "False"))
 
