@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/history"
 	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/internal/live"
 	"github.com/nodedrift/nodedrift/internal/metrics"
@@ -82,10 +83,7 @@ func (r *terminationReconciler) evidence(claim *v1.NodeClaim) interruption.Input
 
 // departed counts and announces a claim that has gone.
 func (r *terminationReconciler) departed(claim *v1.NodeClaim) {
-	t := interruption.Classify(r.evidence(claim))
-	if t == nil || t.Advisory {
-		t = &interruption.Termination{Cause: interruption.Unknown, Evidence: interruption.None, Message: "The NodeClaim was gone before its deletion was seen."}
-	}
+	t := history.Departed(r.evidence(claim))
 	r.mutex.Lock()
 	delete(r.goneNodes, claim.Name)
 	r.mutex.Unlock()
