@@ -9,7 +9,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_ENABLED := 0
 
-.PHONY: build test test-race lint e2e e2e-flux fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
+.PHONY: build test test-race lint e2e e2e-flux differential fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
 
 build: ## Build bin/nodedrift
 	go build -o bin/nodedrift ./cmd/nodedrift
@@ -39,6 +39,12 @@ e2e: build ## Test against a real API server and Karpenter on loopback (Linux)
 e2e-flux: build ## Test against Flux's own controllers, which are slow to build
 	hack/tools.sh e2e flux
 	go -C e2e test -count=1 -timeout 30m -run '^TestFlux$$' ./gitops
+
+EDITS ?= 10000
+SEED  ?= 1
+differential: build ## Plan and apply EDITS random edits on four Karpenters; goes on from .cache/differential
+	hack/tools.sh e2e differential
+	go -C e2e test -count=1 -v -timeout 0 ./differential -all-builds -edits $(EDITS) -seed $(SEED) -keep $(CURDIR)/.cache/differential
 
 FUZZTIME ?= 30s
 fuzz: ## Fuzz each parser for FUZZTIME

@@ -80,7 +80,8 @@ func (s *Stack) launch(c *component) error {
 	}
 	defer func() { _ = log.Close() }()
 	cmd := s.command(Tool(c.program), c.args...)
-	cmd.Env = append(cmd.Env, c.env...)
+	// These clusters are small, and cores are scarcer than memory.
+	cmd.Env = append(append(cmd.Env, "GOGC=300"), c.env...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	started, err := startChild(cmd)
 	if err != nil {

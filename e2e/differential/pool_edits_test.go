@@ -1,9 +1,12 @@
-package agreement_test
+package differential_test
 
 import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
+	"sigs.k8s.io/yaml"
 )
 
 // object is part of a manifest. Karpenter's types would lose the spelling of durations, and the
@@ -11,9 +14,24 @@ import (
 type object = map[string]any
 
 // editor makes random edits that the API server accepts.
-type editor struct{ *rand.Rand }
+type editor struct {
+	*rand.Rand
+	build
+}
 
 func pick[T any](e editor, from ...T) T { return from[e.IntN(len(from))] }
+
+// some returns at least one of the choices, in any order.
+func some[T any](e editor, from ...T) []T {
+	from = slices.Clone(from)
+	e.Shuffle(len(from), func(i, j int) { from[i], from[j] = from[j], from[i] })
+	return from[:1+e.IntN(len(from))]
+}
+
+func parse[T any](text string) (value T) {
+	lo.Must0(yaml.Unmarshal([]byte(text), &value))
+	return value
+}
 
 func child(o object, path ...string) object {
 	for _, key := range path {
@@ -31,11 +49,12 @@ func setOrDrop(o object, key string, value any) {
 	}
 }
 
-// edit changes one thing in a NodePool's spec, and says what kind of thing.
-func (e editor) edit(spec object) string {
+// editPool changes one thing in a NodePool's spec, and says what kind of thing.
+func (e editor) editPool(spec object) string {
 	template := child(spec, "template", "spec")
 	kind := pick(e, "labels", "annotations", "taints", "startupTaints", "expireAfter", "terminationGracePeriod", "empty", "order",
-		"limits", "weight", "requirements", "requirements", "requirements", "requirements", "requirements", "requirements")
+		"limits", "weight", "disruption", "nodeClassRef",
+		"requirements", "requirements", "requirements", "requirements", "requirements", "requirements")
 	switch kind {
 	case "labels", "annotations":
 		setOrDrop(child(spec, "template", "metadata", kind), pick(e, "release", "example.com/team", "example.com/rank"), pick[any](e, nil, nil, "r1", "r2", "7", ""))
@@ -58,6 +77,14 @@ func (e editor) edit(spec object) string {
 		setOrDrop(spec, kind, pick[any](e, nil, object{}, object{"cpu": "1"}, object{"cpu": int64(1000), "memory": "4Ti"}))
 	case "weight":
 		setOrDrop(spec, kind, pick[any](e, nil, int64(1), int64(50)))
+	case "disruption":
+		disruption := child(spec, kind)
+		setOrDrop(disruption, "consolidationPolicy", pick[any](e, nil, "WhenEmpty", "WhenEmptyOrUnderutilized"))
+		// Each still allows no node to go.
+		disruption["budgets"] = parse[any](pick(e, `[{nodes: "0%"}]`, `[{nodes: "0"}, {nodes: "3", reasons: [Drifted]}]`,
+			`[{nodes: "0"}, {nodes: "10%", schedule: "@daily", duration: 1h}]`))
+	case "nodeClassRef":
+		child(template, kind)["name"] = spare
 	case "requirements":
 		requirement := e.requirement()
 		e.editList(template, kind, requirement)
@@ -89,8 +116,8 @@ func (e editor) toggleEmpty(spec object) {
 }
 
 func (e editor) requirement() object {
-	const cpu = "karpenter.kwok.sh/instance-cpu"
-	operator := pick(e, operators()...)
+	cpu, zones := e.cpuLabel(), e.zones()
+	operator := pick(e, e.operators()...)
 	switch operator {
 	case "Exists", "DoesNotExist":
 		return object{"operator": operator, "key": pick(e, "release", "example.com/rank", "example.com/absent", "topology.kubernetes.io/region", cpu)}
@@ -98,24 +125,20 @@ func (e editor) requirement() object {
 		return object{"operator": operator, "key": pick(e, cpu, cpu, cpu, "example.com/rank", "example.com/absent", "release"), "values": []any{pick(e, "0", "2", "3", "4", "7")}}
 	}
 	choice := pick(e,
-		[]any{"topology.kubernetes.io/zone", "test-zone-a", "test-zone-b", "test-zone-c", "test-zone-d"},
-		[]any{"failure-domain.beta.kubernetes.io/zone", "test-zone-a", "test-zone-b", "test-zone-c", "test-zone-d"},
+		append([]any{"topology.kubernetes.io/zone"}, zones...),
+		append([]any{"failure-domain.beta.kubernetes.io/zone"}, zones...),
+		append([]any{"topology.ebs.csi.aws.com/zone"}, zones...),
 		[]any{"karpenter.sh/capacity-type", "spot", "on-demand"},
 		[]any{"kubernetes.io/arch", "amd64", "arm64"},
-		[]any{"topology.kubernetes.io/region", "east", "west"},
+		[]any{"beta.kubernetes.io/arch", "amd64", "arm64"},
+		[]any{"topology.kubernetes.io/region", "us-west-2", "eu-west-1"},
 		[]any{cpu, "2", "4", "8"},
 		[]any{"release", "r1", "r2"},
 		[]any{"example.com/absent", "x", "y"},
 	)
-	values := choice[1:]
-	e.Shuffle(len(values), func(i, j int) { values[i], values[j] = values[j], values[i] })
-	requirement := object{"operator": operator, "key": choice[0], "values": values[:1+e.IntN(len(values))]}
+	requirement := object{"operator": operator, "key": choice[0], "values": some(e, choice[1:]...)}
 	if operator == "In" && e.IntN(4) == 0 {
 		requirement["minValues"] = int64(1)
 	}
 	return requirement
-}
-
-func operators() []string {
-	return []string{"In", "In", "NotIn", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"}
 }
