@@ -1,4 +1,4 @@
-// Package cli_test runs the command against the real Karpenter, as an operator or a pipeline would.
+// Package cli_test runs the command against the real Karpenter for AWS, as an operator or a pipeline would.
 package cli_test
 
 import (
@@ -12,7 +12,7 @@ import (
 
 var cluster *stack.Stack
 
-func TestMain(m *testing.M) { clitest.Main(m, &cluster, stack.Options{}) }
+func TestMain(m *testing.M) { clitest.Main(m, &cluster, stack.Options{AWS: true}) }
 
 func names(claims []v1.NodeClaim) []string {
 	var out []string

@@ -1,7 +1,6 @@
 package cli_test
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,13 +59,10 @@ func TestWatchPrintsEachChange(t *testing.T) {
 	pool := cluster.NewPool(t, stack.PoolOptions{Name: "watched", Nodes: 1, Labels: releaseOne()})
 	watch := cluster.Start(t, "status", pool.Name, "--watch", "-o", "json")
 	latestPhase := func() (phase rollup.Phase) {
-		for decoder := json.NewDecoder(strings.NewReader(watch.Stdout())); ; {
-			var report rollup.Report
-			if decoder.Decode(&report) != nil {
-				return phase
-			}
+		for _, report := range decodeAll(watch.Stdout()) {
 			phase = report.NodePools[0].Phase
 		}
+		return phase
 	}
 	g.Eventually(latestPhase).Should(Equal(rollup.UpToDate))
 	pool.SetLabel(t, "release", "r2")

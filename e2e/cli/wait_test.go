@@ -1,16 +1,13 @@
 package cli_test
 
 import (
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kwokv1alpha1 "sigs.k8s.io/karpenter/kwok/apis/v1alpha1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/e2e/cli/internal/clitest"
@@ -46,26 +43,7 @@ func TestWaitReturnsWhenTheLastOldClaimHasGone(t *testing.T) {
 	g.Expect(result).To(clitest.Exit(0, "2 of 2 drifted", "replacing"))
 	g.Expect(names(claims)).NotTo(ContainElement(BeElementOf(old)))
 	g.Expect(claims).To(And(Not(BeEmpty()), HaveEach(HaveField("Labels", HaveKeyWithValue("release", "r2")))))
-	// The example names the real clouds' classes, and not the simulated one.
-	for line := range strings.Lines(result.Stderr) {
-		g.Expect(line).To(Or(Not(ContainSubstring("forbidden")), ContainSubstring("kwoknodeclasses")))
-	}
-}
-
-func TestWaitFailsEarlyOnALoop(t *testing.T) {
-	t.Parallel()
-	g := clitest.Gomega(t)
-	// The simulated cloud labels no node with a region.
-	pool := cluster.NewPool(t, stack.PoolOptions{Name: "loop", Nodes: 1, EditPool: func(p *v1.NodePool) {
-		p.Spec.Template.Spec.Requirements = append(p.Spec.Template.Spec.Requirements, v1.NodeSelectorRequirementWithMinValues{
-			Key: corev1.LabelTopologyRegion, Operator: corev1.NodeSelectorOpIn, Values: []string{"east", "west"},
-		})
-	}})
-	g.Eventually(pool.Drifted).WithArguments(t).Should(ConsistOf("RequirementsDrifted"))
-
-	result := cluster.Run(t, "wait", pool.Name, "--timeout=1h")
-	g.Expect(result).To(clitest.Exit(1, "looping"))
-	g.Expect(result.Stdout).To(ContainSubstring(corev1.LabelTopologyRegion))
+	g.Expect(result.Stderr).NotTo(ContainSubstring("forbidden"))
 }
 
 func TestWaitTimesOutNamingTheBlocker(t *testing.T) {
@@ -87,17 +65,15 @@ func TestWaitSettlesOnlyAfterAClassEdit(t *testing.T) {
 	t.Parallel()
 	g := clitest.Gomega(t)
 	const settle = 15 * time.Second
-	class := &kwokv1alpha1.KWOKNodeClass{ObjectMeta: metav1.ObjectMeta{Name: "settle"}}
-	cluster.Create(t, class)
-	pool := cluster.NewPool(t, stack.PoolOptions{Name: "settle", Nodes: 1, EditPool: func(p *v1.NodePool) {
-		p.Spec.Template.Spec.NodeClassRef.Name = class.Name
-	}})
+	pool := cluster.NewPool(t, stack.PoolOptions{Name: "settle", Nodes: 1})
 	bystander := cluster.NewPool(t, stack.PoolOptions{Name: "bystander"})
 	checkOnce := func(p *stack.Pool) stack.Result {
 		return cluster.Run(t, "wait", p.Name, "--timeout=0", "--settle", settle.String())
 	}
-	// Creating the class was a change too.
-	g.Eventually(checkOnce).WithArguments(pool).WithPolling(3 * time.Second).Should(clitest.Exit(0))
+	// Creating the classes was a change too.
+	for _, p := range []*stack.Pool{pool, bystander} {
+		g.Eventually(checkOnce).WithArguments(p).WithPolling(3 * time.Second).Should(clitest.Exit(0))
+	}
 
 	pool.Edit(t, func(p *v1.NodePool) { p.Spec.Weight = new(int32(5)) })
 	g.Expect(checkOnce(pool).Stdout).To(And(ContainSubstring("UpToDate"), Not(ContainSubstring("settling"))))
@@ -105,7 +81,7 @@ func TestWaitSettlesOnlyAfterAClassEdit(t *testing.T) {
 	g.Eventually(checkOnce).WithArguments(pool).Should(clitest.Exit(0))
 
 	edited := time.Now()
-	cluster.Kubectl(t, "patch", "kwoknodeclass", class.Name, "--type=merge", `--patch={"spec":{"nodeRegistrationDelay":"1s"}}`)
+	pool.EditClass(t, func(class *awsv1.EC2NodeClass) { class.Spec.IPPrefixCount = new(int32(1)) })
 	wait := cluster.Start(t, "wait", pool.Name, "--settle", settle.String())
 	g.Expect(checkOnce(bystander)).To(clitest.Exit(0))
 	g.Expect(wait.Wait(t)).To(clitest.Exit(0))

@@ -58,13 +58,17 @@ func TestWhy(t *testing.T) {
 		end:   (*tenant).deleteClaim,
 		cause: interruption.Unknown, evidence: interruption.None, afterwards: interruption.Unknown,
 	}, {
-		pool:  stack.PoolOptions{Name: "why-spot"},
-		end:   func(n *tenant) { n.warnOfSpot(); n.deleteClaim() },
+		pool:  stack.PoolOptions{Name: "why-spot", Spot: true},
+		end:   (*tenant).warnOfSpot,
 		cause: interruption.SpotInterrupt, evidence: interruption.Observed, afterwards: interruption.SpotInterrupt,
 	}, {
-		pool:  stack.PoolOptions{Name: "why-late-spot"},
+		pool:  stack.PoolOptions{Name: "why-late-spot", Spot: true},
 		end:   (*tenant).warnOfSpotLate,
 		cause: interruption.SpotInterrupt, evidence: interruption.Observed, afterwards: interruption.SpotInterrupt,
+	}, {
+		pool:  stack.PoolOptions{Name: "why-maintenance"},
+		end:   func(n *tenant) { cluster.Interrupt(n.t, &n.claim, stack.ScheduledChange) },
+		cause: interruption.InstanceUnhealthy, evidence: interruption.Observed, afterwards: interruption.InstanceUnhealthy,
 	}} {
 		t.Run(tc.pool.Name, func(t *testing.T) {
 			t.Parallel()
@@ -166,19 +170,7 @@ func (n *tenant) consolidate() {
 	})
 }
 
-// warnOfSpot records the Events of Karpenter's AWS provider, which the simulated cloud never has cause for.
-func (n *tenant) warnOfSpot() {
-	for _, about := range []corev1.ObjectReference{
-		{APIVersion: "karpenter.sh/v1", Kind: "NodeClaim", Name: n.claim.Name, UID: n.claim.UID},
-		{APIVersion: "v1", Kind: "Node", Name: n.node.Name, UID: n.node.UID},
-	} {
-		cluster.Create(n.t, &corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: about.Name + ".spot"},
-			InvolvedObject: about, Type: corev1.EventTypeWarning, Reason: "SpotInterrupted", Message: "Spot interruption warning was triggered",
-			Source: corev1.EventSource{Component: "karpenter"}, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
-		})
-	}
-}
+func (n *tenant) warnOfSpot() { cluster.Interrupt(n.t, &n.claim, stack.SpotInterruption) }
 
 func (n *tenant) warnOfSpotLate() {
 	n.deleteClaim()

@@ -14,7 +14,7 @@ import (
 
 var cluster *stack.Stack
 
-func TestMain(m *testing.M) { stack.Main(m, &cluster, stack.Options{}) }
+func TestMain(m *testing.M) { stack.Main(m, &cluster, stack.Options{AWS: true}) }
 
 // TestBesideKarpenter shares one controller among subtests that each have a pool.
 func TestBesideKarpenter(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/e2e/cli/internal/clitest"
 	"github.com/nodedrift/nodedrift/e2e/internal/stack"
 )
 
@@ -66,4 +67,20 @@ func TestAClaimThatDoesNotLaunchHoldsEveryPool(t *testing.T) {
 
 	s.kubectl("delete", "nodepool", broken.Name)
 	s.Eventually(s.taken).Should(BeTrue())
+}
+
+func TestWaitFailsEarlyOnALoop(t *testing.T) {
+	t.Parallel()
+	g := clitest.Gomega(t)
+	// The simulated cloud labels no node with a region.
+	pool := cluster.NewPool(t, stack.PoolOptions{Name: "loop", Nodes: 1, EditPool: func(p *v1.NodePool) {
+		p.Spec.Template.Spec.Requirements = append(p.Spec.Template.Spec.Requirements, v1.NodeSelectorRequirementWithMinValues{
+			Key: corev1.LabelTopologyRegion, Operator: corev1.NodeSelectorOpIn, Values: []string{"east", "west"},
+		})
+	}})
+	g.Eventually(pool.Drifted).WithArguments(t).Should(ConsistOf("RequirementsDrifted"))
+
+	result := cluster.Run(t, "wait", pool.Name, "--timeout=1h")
+	g.Expect(result).To(clitest.Exit(1, "looping"))
+	g.Expect(result.Stdout).To(ContainSubstring(corev1.LabelTopologyRegion))
 }
