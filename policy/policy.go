@@ -20,6 +20,10 @@ type Options struct {
 	Params []byte
 	// Timeout limits compiling and evaluating the policies. Zero means [DefaultTimeout].
 	Timeout time.Duration
+	// MemoryLimit limits, in bytes, how much the heap may grow while Modules run. Zero means
+	// [DefaultMemoryLimit]. What other goroutines allocate meanwhile counts too: a program that cannot
+	// allow for that gives a negative number, for no limit.
+	MemoryLimit int64
 }
 
 // Decision is the outcome of the policies. Its lists are never nil, and are sorted by pool, rule
@@ -44,7 +48,8 @@ type Finding struct {
 //
 // Input that the rules do not recognise is denied. Bad parameters and a policy that does not
 // compile, fails or gives a malformed result are errors. So is running out of time, which matches
-// [context.DeadlineExceeded]. The Decision that comes with an error does not allow.
+// [context.DeadlineExceeded], or of memory, which matches [ErrMemoryLimit]. The Decision that comes
+// with an error does not allow.
 func Evaluate(ctx context.Context, in Input, opts Options) (Decision, error) {
 	box, err := newSandbox(in, opts.Params)
 	if err != nil {
@@ -72,6 +77,8 @@ func Evaluate(ctx context.Context, in Input, opts Options) (Decision, error) {
 	}
 	var own Decision
 	if len(opts.Modules) > 0 {
+		ctx, cancel := withMemoryLimit(ctx, cmp.Or(opts.MemoryLimit, DefaultMemoryLimit))
+		defer cancel()
 		if own, err = box.run(ctx, opts.Modules, whole); err != nil {
 			return Decision{}, err
 		}

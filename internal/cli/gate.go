@@ -26,6 +26,14 @@ type gateFlags struct {
 	printInput bool
 }
 
+func (f *gateFlags) add(cmd *cobra.Command) {
+	f.manifests.add(cmd)
+	f.addDrainStuck(cmd)
+	f.addTolerance(cmd)
+	cmd.Flags().StringArrayVar(&f.policies, "policy", nil, "add the Rego at this `path`, a file or a folder (repeatable)")
+	cmd.Flags().StringVar(&f.params, "params", "", "tune the rules with this YAML or JSON `file`")
+}
+
 func (a *app) gateCommand() *cobra.Command {
 	var f gateFlags
 	cmd := &cobra.Command{
@@ -63,11 +71,7 @@ the manifests touch, and let a revert through.`,
 			return err
 		},
 	}
-	f.manifests.add(cmd)
-	f.addDrainStuck(cmd)
-	f.addTolerance(cmd)
-	cmd.Flags().StringArrayVar(&f.policies, "policy", nil, "add the Rego at this `path`, a file or a folder (repeatable)")
-	cmd.Flags().StringVar(&f.params, "params", "", "tune the rules with this YAML or JSON `file`")
+	f.add(cmd)
 	cmd.Flags().BoolVar(&f.printInput, "print-input", false, "print the policies' input, for opa or conftest, instead of running them")
 	return cmd
 }

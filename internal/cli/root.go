@@ -95,6 +95,17 @@ Exit codes: 0 done or allowed, 1 denied or timed out, 2 error.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
+	usage := root.UsageFunc()
+	root.SetUsageFunc(func(cmd *cobra.Command) error {
+		for _, flags := range []*pflag.FlagSet{cmd.LocalFlags(), cmd.InheritedFlags()} {
+			flags.VisitAll(func(f *pflag.Flag) {
+				if f.Value.Type() == "bool" {
+					f.Value = plainSwitch{f.Value}
+				}
+			})
+		}
+		return usage(cmd)
+	})
 	flags := root.PersistentFlags()
 	a.kube.AddFlags(flags)
 	// kubectl's flags all work. Listing its twenty would bury ours.
@@ -107,10 +118,13 @@ Exit codes: 0 done or allowed, 1 denied or timed out, 2 error.`,
 	flags.BoolVar(&a.showSensitive, "show-sensitive", false, "show the text of userData and its kin")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(viewFormats(), cobra.ShellCompDirectiveNoFileComp))
 
-	root.AddCommand(a.statusCommand(), a.explainCommand(), a.gateCommand(), a.waitCommand(), a.planCommand(), a.workloadsCommand(),
+	root.AddCommand(a.statusCommand(), a.explainCommand(), a.gateCommand(), a.waitCommand(), a.planCommand(), a.fleetCommand(), a.workloadsCommand(),
 		a.whyCommand(), a.historyCommand(), a.classifyCommand(), a.snapshotCommand(), a.dumpCommand(), stoppable(controller.Command(a.restConfig)))
 	return root
 }
+
+// plainSwitch hides the method by which pflag would show a flag as --name[=true|false].
+type plainSwitch struct{ pflag.Value }
 
 // stoppable lets a command finish its work when it is told to stop. The others just die.
 func stoppable(cmd *cobra.Command) *cobra.Command {

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/internal/render"
+	"github.com/nodedrift/nodedrift/policy"
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+type fleetFlags struct {
+	gateFlags
+	contexts    []string
+	allContexts bool
+	timeout     time.Duration
+}
+
+func (a *app) fleetCommand() *cobra.Command {
+	var f fleetFlags
+	cmd := &cobra.Command{
+		Use:   "fleet",
+		Short: "Show several clusters in one table, or plan and gate a change on each",
+		Long: `Show a row for each pool of several clusters: contexts of the kubeconfig, or one for each file
+of --from. With -f or -k, plan the change on each and run the policies.
+
+The exit code is the worst of the clusters'. One that cannot be read gives 2, and the others are
+still shown.`,
+		Example: `  nodedrift fleet --all-contexts
+  nodedrift fleet --contexts eu,us -f manifests/
+  nodedrift fleet --from dumps/`,
+		Args:    cobra.NoArgs,
+		PreRunE: a.accepts(append(viewFormats(), formatGitHub)...),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.runFleet(cmd, &f) },
+	}
+	f.add(cmd)
+	cmd.Flags().StringSliceVar(&f.contexts, "contexts", nil, "read these `contexts` of the kubeconfig, separated by commas")
+	cmd.Flags().BoolVar(&f.allContexts, "all-contexts", false, "read every context of the kubeconfig")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 2*time.Minute, "how long one cluster may take before it counts as an error")
+	return cmd
+}
+
+func (a *app) runFleet(cmd *cobra.Command, f *fleetFlags) error {
+	planned := f.manifests.given()
+	switch {
+	case f.timeout <= 0:
+		return errors.New("--timeout must be positive")
+	case !planned && (len(f.policies) > 0 || f.params != "" || a.output == formatGitHub):
+		return errors.New("fleet runs the policies only on a change: pass -f or -k")
+	}
+	members, err := a.fleetMembers(cmd, f)
+	if err != nil {
+		return err
+	}
+	opts, err := f.options(nil)
+	if err != nil {
+		return err
+	}
+	policies, err := f.policyOptions()
+	if err != nil {
+		return err
+	}
+	change, err := a.readChange(f.manifests)
+	if err != nil {
+		return err
+	}
+
+	fleet := &render.Fleet{APIVersion: rollup.APIVersion, Kind: "Fleet", Clusters: make([]render.FleetCluster, len(members))}
+	var group errgroup.Group
+	if len(a.from) > 0 {
+		// A file needs a processor and memory. A server mostly needs waiting for, and none may hold up another.
+		group.SetLimit(runtime.GOMAXPROCS(0))
+	}
+	for i, m := range members {
+		group.Go(func() error {
+			fleet.Clusters[i] = m.read(cmd.Context(), f.timeout, opts, change)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each cluster keeps its own error.
+	if planned {
+		gateEach(cmd.Context(), fleet, policies)
+	}
+	if err := a.showFleet(fleet, planned); err != nil {
+		return err
+	}
+	return worstOf(fleet)
+}
+
+// read gives up at the timeout even on what cannot be stopped, such as a credential plugin.
+func (m fleetMember) read(ctx context.Context, timeout time.Duration, opts rollup.Options, c *change) render.FleetCluster {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s: check the network and the login, or raise --timeout", timeout))
+	defer cancel()
+	done := make(chan render.FleetCluster, 1)
+	go func() {
+		if in, err := m.policyInput(ctx, opts, c); err != nil {
+			done <- render.FleetCluster{Name: m.name, Error: cmp.Or(context.Cause(ctx), err).Error()}
+		} else {
+			done <- render.FleetCluster{Name: m.name, Report: in.Report, Plan: in.Plan}
+		}
+	}()
+	select {
+	case cluster := <-done:
+		return cluster
+	case <-ctx.Done():
+		return render.FleetCluster{Name: m.name, Error: context.Cause(ctx).Error()}
+	}
+}
+
+// gateEach takes one cluster at a time, since the policies' limits are on the clock and the whole heap.
+func gateEach(ctx context.Context, fleet *render.Fleet, opts policy.Options) {
+	var err error
+	for i := range fleet.Clusters {
+		c := &fleet.Clusters[i]
+		if c.Error != "" {
+			continue
+		}
+		// What was stopped at the memory limit may still hold that memory.
+		var decision policy.Decision
+		if !errors.Is(err, policy.ErrMemoryLimit) {
+			decision, err = policy.Evaluate(ctx, policy.Input{Report: c.Report, Plan: c.Plan}, opts)
+		}
+		if c.Decision = &decision; err != nil {
+			*c = render.FleetCluster{Name: c.Name, Error: err.Error()}
+		}
+	}
+}
+
+func (a *app) showFleet(fleet *render.Fleet, planned bool) error {
+	if a.output == formatGitHub {
+		if err := write(a.stdout, render.Annotations(fleet.Decision(), nil)); err != nil {
+			return err
+		}
+		return appendStepSummary(render.FleetView(fleet, planned, true).Markdown())
+	}
+	return show(a, fleet, fleet.Warnings(), func() *render.Document { return render.FleetView(fleet, planned, a.output != "") })
+}
+
+func worstOf(fleet *render.Fleet) error {
+	var failed, causes []string
+	for _, c := range fleet.Clusters {
+		if c.Error != "" {
+			failed, causes = append(failed, c.Name), append(causes, c.Error)
+		}
+	}
+	switch {
+	case len(failed) == 1:
+		return fmt.Errorf("%s: %s", failed[0], strings.TrimSpace(causes[0]))
+	case len(failed) > 1:
+		return fmt.Errorf("%s could not be checked", kube.SomeOf(failed))
+	case !fleet.Decision().Allowed:
+		return errDenied
+	}
+	return nil
+}
