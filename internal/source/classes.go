@@ -2,7 +2,9 @@ package source
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"regexp"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -106,6 +108,21 @@ func (f *classFinder) refer(gk schema.GroupKind, keep func(*jsonscan.Scanner, it
 		in := object.window(scanner)
 		if err := in.step(func(s *jsonscan.Scanner) { keep(s, item{typeMeta: object.typeMeta, deleted: object.deleted, in: in}) }); err != nil {
 			return fmt.Errorf("its NodeClass: %w", err)
+		}
+	}
+	return nil
+}
+
+var fieldName = regexp.MustCompile(`^[a-z][a-zA-Z0-9]*$`)
+
+// checkFieldNames refuses a class in which a line of userData has become a key, and so would not be redacted.
+func checkFieldNames(class map[string]any) error {
+	spec, _ := class["spec"].(map[string]any)
+	for _, fields := range []map[string]any{class, spec} {
+		for key := range fields {
+			if !fieldName.MatchString(key) {
+				return errors.New("a key is not the name of a field: look for a line of userData that is indented too little")
+			}
 		}
 	}
 	return nil

@@ -176,6 +176,9 @@ func (c *Collector) keep(s *jsonscan.Scanner, it item) {
 		e.whole = &unstructured.Unstructured{Object: fields}
 		e.whole.SetAPIVersion(it.apiVersion)
 		e.whole.SetKind(it.kind)
+		if c.classes.includes(gk) {
+			s.Fail(start, checkFieldNames(fields))
+		}
 	}
 	if s.Err() != nil {
 		return

@@ -88,7 +88,7 @@ func looksLikeJSON(content []byte) bool {
 func eachYAMLDocument(w *window, visit func(*window) error) error {
 	// Blank lines stand in for what is consumed, to keep the line numbers.
 	text := io.MultiReader(strings.NewReader(strings.Repeat("\n", w.line()-1)), bytes.NewReader(w.rest()), unread{w})
-	limits := yamljson.Limits{Size: MaxObjectSize, Depth: MaxDepth, AliasExpansion: MaxAliasExpansion, Batch: 64 << 10}
+	limits := yamljson.Limits{Size: MaxObjectSize, Values: MaxYAMLValues, Depth: MaxDepth, AliasExpansion: MaxAliasExpansion, Batch: 64 << 10}
 	converted, pipe := io.Pipe()
 	done := make(chan struct{})
 	go func() {

@@ -66,6 +66,9 @@ func fieldAt(data []byte, offset int) string {
 		if kind, _ := d.StackIndex(level); kind == '[' {
 			path.WriteString("[" + token + "]")
 		} else {
+			if token != "" {
+				token = jsonscan.ShownKey(token)
+			}
 			path.WriteString("." + token)
 		}
 	}

@@ -21,8 +21,10 @@ import (
 // Input past these limits is refused. Kubernetes stores objects of up to 1.5 MiB.
 const (
 	// MaxObjectSize bounds one object, with its indentation. A List can be of any
-	// size, unless it is YAML with anchors or in flow style.
+	// size, unless it is YAML with anchors.
 	MaxObjectSize = 32 << 20
+	// MaxYAMLValues bounds the keys and values of the same, in YAML.
+	MaxYAMLValues = 750_000
 	// MaxDepth bounds the nesting of one object.
 	MaxDepth = jsonscan.MaxDepth
 	// MaxAliasExpansion bounds what the aliases of one YAML file stand for.

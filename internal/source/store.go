@@ -14,8 +14,9 @@ import (
 
 // store holds the newest copy of each object of one kind.
 type store struct {
-	entries []entry
-	index   map[objectKey]int
+	entries  []entry
+	index    map[objectKey]int
+	nameless int
 }
 
 type entry struct {
@@ -39,6 +40,12 @@ func (st *store) put(e entry) error {
 	key := e.key()
 	i, seen := st.index[key]
 	if !seen || key.name == "" {
+		if key.name == "" {
+			// Each takes a kilobyte, and "{}" is enough to make one.
+			if st.nameless++; st.nameless > 1000 {
+				return errors.New("metadata.name is missing")
+			}
+		}
 		st.index[key] = len(st.entries)
 		st.entries = append(st.entries, e)
 		return nil

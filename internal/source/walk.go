@@ -86,6 +86,8 @@ func (k *walker) object(w *window, s *jsonscan.Scanner, parent *list) *list {
 		s.Array()
 	case h.kind == "" && h.objectAt > 0 && isWatchEvent(h.eventType):
 		k.watchEvent(w, s, h)
+	case parent != nil && !h.complete() && len(parent.untyped) == jsonscan.MaxElements:
+		s.Fail(0, errNoKind)
 	case parent != nil && !h.complete() && !parent.complete():
 		parent.untyped = append(parent.untyped, saved{bytes.Clone(s.Since(0)), w.place()})
 	default:

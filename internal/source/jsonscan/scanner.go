@@ -11,10 +11,21 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"regexp"
 )
 
 // MaxDepth is how deeply a value may nest. The API server stops there too.
 const MaxDepth = 10000
+
+// A value takes up to some hundred times its size in memory, so these bound what is decoded of one
+// object: the elements of its lists, and the objects in a part that becomes Kubernetes' large structs.
+const (
+	MaxElements = 500_000
+	maxStructs  = 100_000
+)
+
+// ErrTooMany means that an object passes [MaxElements].
+var ErrTooMany = errors.New("more values than any Kubernetes object has")
 
 // ErrTruncated means that the data ended inside a value.
 var ErrTruncated = errors.New("the input ends unexpectedly: it is truncated, so save it again")
@@ -25,10 +36,11 @@ var ErrTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", MaxDept
 // Scanner is a cursor over JSON. After its first error every method returns a
 // zero value and every loop ends, so callers check [Scanner.Err] once.
 type Scanner struct {
-	data  []byte
-	pos   int
-	err   error
-	errAt int
+	data     []byte
+	pos      int
+	err      error
+	errAt    int
+	elements int
 
 	keys    [][]byte // the keys read so far in every open object
 	closers []byte   // Skip's stack
@@ -44,7 +56,7 @@ func New(data []byte) *Scanner { return &Scanner{data: data, seed: maphash.MakeS
 
 // Reset moves to the start of new data and forgets any error.
 func (s *Scanner) Reset(data []byte) {
-	s.data, s.pos, s.err, s.errAt, s.keys = data, 0, nil, 0, s.keys[:0]
+	s.data, s.pos, s.err, s.errAt, s.elements, s.keys = data, 0, nil, 0, 0, s.keys[:0]
 }
 
 // Err returns the first error.
@@ -140,7 +152,18 @@ func Mismatch(want string, value []byte) error {
 
 // DuplicateKey is the error for a key that an object has twice.
 func DuplicateKey(key string) error {
-	return fmt.Errorf("duplicate key %.100q: remove one of the two", key)
+	return fmt.Errorf("duplicate key %q: remove one of the two", ShownKey(key))
+}
+
+var fieldOrLabel = regexp.MustCompile(`^\x{feff}?([a-z][a-zA-Z-]{0,39}|[a-z0-9.-]{1,60}\.[a-z]+/[a-z0-9.-]{1,63})$`)
+
+// ShownKey hides a key that is neither a field's name nor a label's: a line of userData becomes a key
+// when it is indented wrongly.
+func ShownKey(key string) string {
+	if !fieldOrLabel.MatchString(key) {
+		return "(hidden)"
+	}
+	return key
 }
 
 // Members iterates over an object. After each Next the caller consumes the
@@ -262,6 +285,9 @@ func (e *Elements) Next() bool {
 		s.pos++
 	default:
 		s.unexpected(s.pos, "',' or ']'")
+	}
+	if s.elements++; s.elements > MaxElements {
+		s.Fail(s.pos, ErrTooMany)
 	}
 	return s.err == nil
 }

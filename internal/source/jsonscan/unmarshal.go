@@ -1,6 +1,7 @@
 package jsonscan
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,10 @@ func Unmarshal[T any](s *Scanner) T {
 		return value
 	}
 	data := s.Since(start)
+	if len(data) > MaxElements/2 && (bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("null")) > maxStructs || bytes.Count(data, []byte(",")) > MaxElements) {
+		s.Fail(start, ErrTooMany)
+		return value
+	}
 	if err := kjson.Unmarshal(data, &value); err != nil {
 		decode := func(part []byte) error { return kjson.Unmarshal(part, new(T)) }
 		offset, err := blame(data, err, decode)

@@ -21,7 +21,7 @@ const everyItem, never = 1, 1 << 30
 
 func convert(text string, batch int) (string, error) {
 	var out bytes.Buffer
-	err := yamljson.Convert(&out, strings.NewReader(text), yamljson.Limits{Size: 1 << 20, Depth: 100, AliasExpansion: 1 << 20, Batch: batch})
+	err := yamljson.Convert(&out, strings.NewReader(text), yamljson.Limits{Size: 1 << 20, Values: 100_000, Depth: 100, AliasExpansion: 1 << 20, Batch: batch})
 	return out.String(), err
 }
 
@@ -52,6 +52,11 @@ func documents() []string {
 		"items:\n- 1\n- &x 2\n- *x\n- 4\nkind: *x\n",
 		"items:\n- 1\n- \"a\n- b\"\n- 3\n",
 		"a: \"\nitems:\n- 1\n- 2\n\"\n",
+		"--- {apiVersion: v1, items: [{a: 1}, {b: [{}, {}]}, 3, {c: it's}, {d: 'x'', {'},], kind: List, other: [{}, {}]}",
+		"{first: [{}, {}], items: [{a: 1}, {b: 2}]}",
+		"{items: [{a: \"\\\"}, {\"}, # }, {\n {b: &x 2}, {c: *x}, {d: 4}]}",
+		"kind: List\nitems: [{a: 1},\n  {b: 2}, k: {c: 3}, {d: a#b}, {}]\nafter:\n- 1\n- 2\n",
+		"a: |\n  x\nb: \"\nitems: [{}, {}]\"\n",
 		"{\n  kind: \"List\",\n  items: [{a: 1,},],\n}\n",
 	}
 }
@@ -89,6 +94,15 @@ func TestOnlyAListThatCanBeCutMayExceedTheSizeLimit(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(values(t, got)[0]).To(HaveKeyWithValue("items", HaveLen(2000)))
 
+	flow := strings.Repeat("{a: "+strings.Repeat("x", 1000)+"}, ", 2000)
+	for _, list := range []string{"items: [" + flow + "]", "{items: [" + flow + "]}", "---\n{\n  items: [" + strings.ReplaceAll(flow, "{", "{\n") + "],\n}\n"} {
+		got, err = convert(list, 4096)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(values(t, got)[0]).To(HaveKeyWithValue("items", HaveLen(2000)))
+	}
+	_, err = convert("a: ["+strings.Repeat("1,", 100_000)+"]", 4096)
+	g.Expect(err).To(MatchError(ContainSubstring("more than the limit of 100000 keys and values")))
+
 	_, err = convert("items:\n- &a 1\n"+items, 4096)
 	g.Expect(err).To(MatchError(ContainSubstring("larger than the limit of 1 MiB")))
 	_, err = convert("items:\n- a\n- b: c: d\n"+items, 4096)
@@ -105,18 +119,19 @@ func TestFaults(t *testing.T) {
 		return text
 	}
 	for text, want := range map[string]string{
-		"a: 1\n---\nb: 1\nb: 2":                `^line 4: duplicate key "b"`,
-		"kind: a\nitems:\n- 1\n- 2\nkind: b":   `^line 5: duplicate key "kind"`,
-		"items:\n- 1\n- 2\nitems:\n- 3\n- 4\n": `^line 4: duplicate key "items"`,
-		"items:\n- 1\n- 2\n- a: b: c\n- 3":     `^line 4: malformed YAML`,
-		"a: 1\nb: .inf":                        `^line 2: .*quote it`,
-		"a: {{ .Values.a }}":                   `^line 1: .*render it first`,
-		"a: *nowhere":                          `unknown anchor`,
-		"a: &a [*a]":                           `nested deeper`,
-		"a: &a {<<: *a}":                       `nested deeper`,
-		"a: {<<: 1}":                           `<< takes a mapping`,
-		bomb("[%]"):                            `aliases expand past`,
-		bomb("{<<: [%]}"):                      `aliases expand past`,
+		"a: 1\n---\nb: 1\nb: 2":                  `^line 4: duplicate key "b"`,
+		"kind: a\nitems:\n- 1\n- 2\nkind: b":     `^line 5: duplicate key "kind"`,
+		"items:\n- 1\n- 2\nitems:\n- 3\n- 4\n":   `^line 4: duplicate key "items"`,
+		"items:\n- 1\n- 2\n- a: b: c\n- 3":       `^line 4: malformed YAML`,
+		"{items: [{},\n{},\n{}, {a: 1,\na: 2}]}": `^line 4: duplicate key "a"`,
+		"a: 1\nb: .inf":                          `^line 2: .*quote it`,
+		"a: {{ .Values.a }}":                     `^line 1: .*render it first`,
+		"a: *nowhere":                            `unknown anchor`,
+		"a: &a [*a]":                             `nested deeper`,
+		"a: &a {<<: *a}":                         `nested deeper`,
+		"a: {<<: 1}":                             `<< takes a mapping`,
+		bomb("[%]"):                              `aliases expand past`,
+		bomb("{<<: [%]}"):                        `aliases expand past`,
 		"a: &a " + strings.Repeat("x", 300000) + "\nb: [*a, *a, *a, *a]": `aliases expand past`,
 	} {
 		for _, batch := range []int{everyItem, never} {

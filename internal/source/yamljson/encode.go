@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
 )
 
 // encoder writes parsed YAML as JSON.
@@ -30,7 +32,7 @@ type member struct {
 func (e *encoder) fault(n *yaml.Node, err error) error { return &Error{e.lineOffset + n.Line, err} }
 
 func (e *encoder) duplicate(m member) error {
-	return e.fault(m.keyAt, fmt.Errorf("duplicate key %.100q: remove one of the two, or put --- between two documents", m.key))
+	return e.fault(m.keyAt, fmt.Errorf("%w, or put --- between two documents", jsonscan.DuplicateKey(m.key)))
 }
 
 func (e *encoder) moveTo(n *yaml.Node) {
@@ -236,7 +238,7 @@ func (e *encoder) resolve(n *yaml.Node) (any, error) {
 	case "!!null", "!!bool", "!!int", "!!float", "!!binary":
 		var value any
 		if err := n.Decode(&value); err != nil {
-			return nil, e.fault(n, fmt.Errorf("malformed YAML: %.40q is not a valid %s", n.Value, n.Tag))
+			return nil, e.fault(n, fmt.Errorf("malformed YAML: the value is not a valid %s", n.Tag))
 		}
 		return value, nil
 	default:

@@ -1,17 +1,16 @@
 // Package yamljson turns a YAML stream into the JSON that kubectl would make of
 // it. Every value stays on its line, so that a place in the JSON is a place in
-// the YAML, and a long List is converted a few items at a time.
+// the YAML, and a long List, in block or flow style, is converted a few items at a time.
 package yamljson
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -19,6 +18,7 @@ import (
 // Limits bounds the work that a document can cause.
 type Limits struct {
 	Size           int // bytes that must be parsed at once
+	Values         int // keys and values that must be parsed at once
 	Depth          int // levels of nesting
 	AliasExpansion int // bytes that the stream's aliases expand to
 	Batch          int // bytes of a List's items to gather before converting them
@@ -38,103 +38,154 @@ func (e *Error) Unwrap() error { return e.Err }
 func Convert(w io.Writer, r io.Reader, limits Limits) error {
 	c := converter{w: w, encoder: encoder{limits: limits, line: 1}}
 	c.startDocument(1)
-	in := bufio.NewReader(r)
-	var line []byte
-	for number := 1; ; {
+	in := bufio.NewReaderSize(r, 64<<10)
+	for number, startsLine := 1, true; ; {
 		part, err := in.ReadSlice('\n')
-		line = append(line, part...)
-		switch {
-		case len(c.text)+len(line) > limits.Size:
+		more := errors.Is(err, bufio.ErrBufferFull)
+		if err != nil && !more && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if err := c.add(part, number, startsLine); err != nil {
+			return err
+		}
+		switch startsLine = !more; {
+		case len(c.text) > limits.Size:
 			return c.tooLarge()
-		case errors.Is(err, bufio.ErrBufferFull):
-			continue
-		case err != nil && !errors.Is(err, io.EOF):
-			return err
-		}
-		if err := c.add(line, number); err != nil {
-			return err
-		}
-		if err != nil {
+		case err == nil:
+			number++
+		case !more:
 			return c.endDocument()
 		}
-		line, number = line[:0], number+1
 	}
 }
 
-// converter gathers lines until it has a document, or a batch of a List's items.
+// converter gathers text until it has a document, or a batch of a List's items.
 type converter struct {
 	encoder
-	w    io.Writer
-	text []byte
+	w io.Writer
+	piece
+	cuts cutFinder
 
-	inItems    bool            // the last top-level key was "items"
-	dashColumn int             // where its entries begin, or -1 before the first
-	whole      bool            // cutting was tried and is not possible
-	cutErr     error           // why the text before that cut did not parse
-	written    map[string]bool // the top-level keys already written, once cut
+	batches []*batch        // those that were cut off and are being parsed, side by side
+	whole   bool            // cutting was tried and is not possible
+	cutErr  error           // why the text before that cut did not parse
+	written map[string]bool // the top-level keys already written, once cut
 }
 
-const itemsLine = "items:\n"
+// piece is a stretch of a document.
+type piece struct {
+	text []byte
+	// added is how many bytes were put before it to take up the items, and offset its lines in the stream.
+	added, offset int
+}
+
+type batch struct {
+	piece
+	style  style
+	parsed chan struct{}
+	roots  []*yaml.Node
+	err    error
+}
+
+// mostBatches bounds the memory of those that are being parsed.
+const mostBatches = 4
 
 func (c *converter) startDocument(line int) {
-	c.text, c.lineOffset = c.text[:0], line-1
-	c.inItems, c.whole, c.cutErr, c.written = false, false, nil, nil
+	c.piece, c.cuts = piece{text: c.text[:0], offset: line - 1}, cutFinder{}
+	c.whole, c.cutErr, c.written = false, nil, nil
 }
 
-func (c *converter) add(line []byte, number int) error {
-	content := bytes.TrimLeft(line, " ")
-	column := len(line) - len(content)
-	content = bytes.TrimRight(content, " \t\r\n")
-	switch {
-	case len(content) == 0 || content[0] == '#':
-	case column == 0 && startsWith(content, "---"):
-		if err := c.endDocument(); err != nil {
-			return err
+// add takes a line, or a part of a long one.
+func (c *converter) add(part []byte, line int, startsLine bool) error {
+	from := 0
+	if startsLine {
+		if startsWith(part, "---") {
+			if err := c.endDocument(); err != nil {
+				return err
+			}
+			c.startDocument(line)
+			from = len("---")
 		}
-		c.startDocument(number)
-	case c.inItems && startsWith(content, "-") && (c.dashColumn < 0 || column == c.dashColumn):
-		if c.dashColumn >= 0 && !c.whole && len(c.text) >= c.limits.Batch {
-			if err := c.cut(number); err != nil {
+		isItem, flowFrom := c.cuts.startLine(part[from:])
+		if from += flowFrom; isItem {
+			if err := c.cut(blockItems, line); err != nil {
 				return err
 			}
 		}
-		c.dashColumn = column
-	case column == 0:
-		rest, ok := bytes.CutPrefix(content, []byte("items:"))
-		rest = bytes.TrimLeft(rest, " \t")
-		c.inItems, c.dashColumn = ok && (len(rest) == 0 || rest[0] == '#'), -1
-	case c.dashColumn < 0:
-		c.inItems = false
 	}
-	c.text = append(c.text, line...)
+	for {
+		i := c.cuts.nextFlowItem(part[from:])
+		if i < 0 {
+			c.text = append(c.text, part...)
+			return nil
+		}
+		c.text, part, from = append(c.text, part[:from+i]...), part[from+i:], 1
+		if err := c.cut(c.cuts.flow, line); err != nil {
+			return err
+		}
+	}
+}
+
+// cut sets the text aside, if there is enough of it, before an item that begins on the given line.
+func (c *converter) cut(s style, line int) error {
+	if c.whole || len(c.text) < c.limits.Batch {
+		return nil
+	}
+	b := &batch{piece: c.piece, style: s, parsed: make(chan struct{})}
+	go func(limits Limits) {
+		defer close(b.parsed)
+		b.roots, b.err = parse(slices.Concat(b.text, []byte(s.closer)), b.offset, limits)
+	}(c.limits)
+	c.batches = append(c.batches, b)
+	c.piece = piece{append(make([]byte, 0, 2*min(c.limits.Batch, len(b.text))), s.opener...), len(s.opener), line - 1 - strings.Count(s.opener, "\n")}
+	if len(b.text) > max(16*c.limits.Batch, 1<<10) {
+		return c.writeBatches(0) // A large one is parsed alone.
+	}
+	return c.writeBatches(mostBatches)
+}
+
+// writeBatches leaves that many to be parsed. A cut holds if the text before it parses alone, and defines
+// no anchor that later items might use. If not, the rest of the document is parsed, and judged, at its end.
+func (c *converter) writeBatches(leave int) error {
+	for len(c.batches) > leave {
+		b := c.batches[0]
+		if <-b.parsed; b.err != nil || len(b.roots) != 1 || !endsWithItems(b.roots[0], b.style) || hasAnchor(b.roots[0]) {
+			c.undoCuts()
+			break
+		}
+		c.batches[0], c.batches, c.lineOffset = nil, c.batches[1:], b.offset
+		if err := c.listPart(b.roots[0], false); err != nil {
+			return err
+		}
+		if err := c.flush(); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-func startsWith(content []byte, indicator string) bool {
-	rest, ok := bytes.CutPrefix(content, []byte(indicator))
-	return ok && (len(rest) == 0 || rest[0] == ' ' || rest[0] == '\t')
+func (c *converter) undoCuts() {
+	first := c.batches[0]
+	joined := first.piece
+	for _, b := range c.batches[1:] {
+		joined.text = append(joined.text, b.text[b.added:]...)
+	}
+	joined.text = append(joined.text, c.text[c.added:]...)
+	c.piece, c.batches, c.whole, c.cutErr = joined, nil, true, first.err
 }
 
-// cut converts the text before the item on the given line. That is safe when
-// the text parses alone, which it does not if the dash is inside a quoted
-// string, and defines no anchor that later items might use.
-func (c *converter) cut(line int) error {
-	roots, err := c.parse()
-	if err != nil || len(roots) != 1 || !endsWithItems(roots[0]) || hasAnchor(roots[0]) {
-		c.whole, c.cutErr = true, err
-		return nil //nolint:nilerr // The whole document is parsed, and judged, at its end.
-	}
-	if err := c.listPart(roots[0], false); err != nil {
-		return err
-	}
-	c.text, c.lineOffset = append(c.text[:0], itemsLine...), line-2
-	return c.flush()
-}
-
-func endsWithItems(root *yaml.Node) bool {
+func endsWithItems(root *yaml.Node, s style) bool {
 	n := len(root.Content)
-	return root.Kind == yaml.MappingNode && root.Style == 0 && n >= 2 && !slices.ContainsFunc(root.Content, isMerge) &&
-		root.Content[n-2].Value == "items" && root.Content[n-1].Kind == yaml.SequenceNode
+	return root.Kind == yaml.MappingNode && n >= 2 && !slices.ContainsFunc(root.Content, isMerge) &&
+		root.Content[n-2].Value == "items" && root.Content[n-1].Kind == yaml.SequenceNode && len(root.Content[n-1].Content) > 0 &&
+		root.Style == flowIf(s == flowList) && root.Content[n-1].Style == flowIf(s != blockItems)
+}
+
+func flowIf(flow bool) yaml.Style {
+	if flow {
+		return yaml.FlowStyle
+	}
+	return 0
 }
 
 func hasAnchor(n *yaml.Node) bool {
@@ -189,10 +240,14 @@ func (c *converter) listPart(root *yaml.Node, last bool) error {
 }
 
 func (c *converter) endDocument() error {
-	roots, err := c.parse()
+	if err := c.writeBatches(0); err != nil {
+		return err
+	}
+	roots, err := parse(c.text, c.offset, c.limits)
 	if err != nil {
 		return err
 	}
+	c.lineOffset = c.offset
 	for i, root := range roots {
 		switch {
 		case i == 0 && c.written != nil:
@@ -220,40 +275,9 @@ func (c *converter) flush() error {
 }
 
 func (c *converter) tooLarge() error {
-	if c.cutErr != nil {
-		return c.cutErr
+	if err := c.writeBatches(0); err != nil || c.cutErr != nil {
+		return cmp.Or(err, c.cutErr)
 	}
-	return &Error{c.lineOffset + 1, fmt.Errorf(
+	return &Error{c.offset + 1, fmt.Errorf(
 		"the YAML from here on is larger than the limit of %d MiB for one object: if it is a List, save it with -o json", c.limits.Size>>20)}
-}
-
-// parse can find several documents, since YAML has more line breaks than "\n".
-func (c *converter) parse() ([]*yaml.Node, error) {
-	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(c.text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return roots, nil
-		} else if err != nil {
-			return nil, c.syntaxError(err)
-		}
-		roots = append(roots, document.Content...)
-	}
-}
-
-var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-
-// syntaxError moves the parser's line number from its text to the whole stream.
-func (c *converter) syntaxError(err error) error {
-	parts := parserMessage.FindStringSubmatch(err.Error())
-	line, convErr := strconv.Atoi(parts[1])
-	if convErr != nil {
-		line = 1
-	}
-	// The line is not quoted, since it may be part of userData.
-	hint := map[string]string{
-		"found character that cannot start any token":    ": look for a tab in the indentation, a Markdown fence, or a value that needs quotes",
-		"mapping values are not allowed in this context": ": look just above for wrong indentation, a // comment, or a colon without a plain space after it",
-	}[parts[2]]
-	return &Error{c.lineOffset + line, fmt.Errorf("malformed YAML: %.200s%s", parts[2], hint)}
 }
