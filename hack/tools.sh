@@ -113,6 +113,7 @@ for group in "$@"; do
     ;;
   bench)
     jq_tool
+    conda_env yq yq go-yq=4.53.2
     ;;
   e2e)
     policy_tools
