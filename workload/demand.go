@@ -26,7 +26,6 @@ type demand struct {
 	doubts  doubts
 
 	launch *launch // set once the pools have been tried
-	room   *room   // set once the nodes have been
 }
 
 // clause is met by any one of its terms, of which it has at least one.

@@ -1,17 +1,12 @@
 package workload
 
 import (
-	"maps"
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
-	podutil "sigs.k8s.io/karpenter/pkg/utils/pod"
-	"sigs.k8s.io/karpenter/pkg/utils/resources"
 )
 
 // node is a node that exists, or is on its way.
@@ -69,59 +64,4 @@ func (n *node) accepts(d *demand) bool {
 		}
 	}
 	return true
-}
-
-// plenty stands for room without a known end.
-const plenty = math.MaxInt32
-
-// holds returns how many more pods with these requests fit on a node.
-func (p *placer) holds(n *node, requests corev1.ResourceList) int64 {
-	_, _, allocatable := n.described()
-	if len(allocatable) == 0 {
-		return plenty
-	}
-	if n.free == nil {
-		n.free = maps.Clone(allocatable)
-		for pod := range p.Pods.On(n.name) {
-			// A pod that is terminating is about to make room.
-			if podutil.IsActive(pod) {
-				n.free = resources.Subtract(n.free, resources.RequestsForSpec(&pod.Spec))
-				n.free = resources.Subtract(n.free, corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(1, resource.DecimalSI)})
-			}
-		}
-	}
-	count := int64(plenty)
-	if slots, limited := n.free[corev1.ResourcePods]; limited {
-		count = slots.Value()
-	}
-	for name, amount := range requests {
-		if free := n.free[name]; amount.MilliValue() > 0 {
-			count = min(count, free.MilliValue()/amount.MilliValue())
-		}
-	}
-	return max(count, 0)
-}
-
-// room is what the nodes that stay have for one demand. It is counted only as far as was needed.
-type room struct {
-	pods int64
-	// nodes have room, and next is the position of the first that has not been looked at.
-	nodes []*node
-	next  int
-}
-
-// roomFor counts until enough is satisfied or no node is left.
-func (p *placer) roomFor(d *demand, enough func(*room) bool) *room {
-	if d.room == nil {
-		d.room = &room{}
-	}
-	r := d.room
-	for ; r.next < len(p.staying) && !enough(r); r.next++ {
-		if n := p.staying[r.next]; n.accepts(d) {
-			if pods := p.holds(n, d.requests); pods > 0 {
-				r.pods, r.nodes = r.pods+pods, append(r.nodes, n)
-			}
-		}
-	}
-	return r
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
@@ -29,6 +30,7 @@ type placer struct {
 	storage       func() storage
 	instanceTypes func() map[string]*instanceType
 	demands       map[string]*demand
+	rooms         map[roomKey]*room
 	key           []byte
 }
 
@@ -36,7 +38,8 @@ func newPlacer(in Input, simulated bool) *placer {
 	in.Providers = in.Providers.WithBuiltin()
 	p := &placer{
 		Input: &in, simulated: simulated,
-		byPool: map[string]*offer{}, byNode: make(map[string]*node, len(in.Nodes)), demands: map[string]*demand{},
+		byPool: map[string]*offer{}, byNode: make(map[string]*node, len(in.Nodes)),
+		demands: map[string]*demand{}, rooms: map[roomKey]*room{},
 	}
 	all, ofPool := make([]*node, len(in.Nodes)), map[string][]*node{}
 	for i := range in.Nodes {
@@ -155,6 +158,9 @@ func (p *placer) whyNot(d *demand, n *node) (message, remedy string) {
 		return m.explain(p.fitBefore(own, d))
 	}
 	message, remedy = "its pool "+n.pool+" will be gone", "keep "+n.pool+", or add a pool that fits"
+	if closest != nil && closest.need != nil && closest.need.Key == v1.NodePoolLabelKey {
+		return "it needs " + describe(closest.need) + ", and " + message, "keep " + n.pool + ", or change its nodeSelector or affinity"
+	}
 	if closest != nil {
 		why, _ := closest.explain(false)
 		message += ", and the nearest pool does not fit: " + why

@@ -9,8 +9,8 @@ import (
 
 // stranded also reports whether such a pod holds its node, and otherwise what was left in doubt.
 func (a assessor) stranded(pods []placed) (risk *Risk, holds bool, unsure doubts) {
-	homeless := map[*demand][]placed{}
-	var order []*demand
+	homeless := map[*room][]placed{}
+	var order []*room
 	for _, at := range pods {
 		d := a.demandOf(at.pod)
 		if d == nil {
@@ -24,26 +24,25 @@ func (a assessor) stranded(pods []placed) (risk *Risk, holds bool, unsure doubts
 			unsure |= l.doubts
 			continue
 		}
-		if homeless[d] == nil {
-			order = append(order, d)
+		r := a.roomFor(at.pod, d)
+		if homeless[r] == nil {
+			order = append(order, r)
 		}
-		homeless[d] = append(homeless[d], at)
+		homeless[r] = append(homeless[r], at)
 	}
-	for _, d := range order {
+	for _, r := range order {
 		if a.PartialNodes {
 			return nil, false, unsure | nodesNotRead
 		}
-		enough := func(r *room) bool { return r.pods >= int64(len(homeless[d])) }
-		room := a.roomFor(d, enough)
-		if enough(room) {
+		if a.count(r, func() bool { return r.pods >= int64(len(homeless[r])) }) {
 			unsure |= onlyExistingNodes
 			continue
 		}
-		at := homeless[d][0]
+		at := homeless[r][0]
 		risk = &Risk{Kind: Stranded}
-		risk.Message, risk.Remedy = a.whyNot(d, at.node)
-		if room.pods > 0 {
-			risk.Message += fmt.Sprintf(". The nodes that stay have room for only %d of %d pods", room.pods, len(homeless[d]))
+		risk.Message, risk.Remedy = a.whyNot(r.demand, at.node)
+		if r.pods > 0 {
+			risk.Message += fmt.Sprintf(". The nodes that stay have room for only %d of %d pods", r.pods, len(homeless[r]))
 		}
 		if holds = a.holdsNode(at); !holds {
 			risk.Message += ". That will not keep Karpenter from draining its node, so it will be Pending"

@@ -36,8 +36,9 @@ func (s *Simulation) Unschedulable(nodeName string) *Misfit {
 		if d == nil || p.launchFor(d, p.byPool[n.pool]).possible || !p.isSimulated(pod, d) {
 			continue
 		}
-		elsewhere := func(r *room) bool { return len(r.nodes) > 1 || len(r.nodes) == 1 && r.nodes[0] != n }
-		if name := pod.Namespace + "/" + pod.Name; !elsewhere(p.roomFor(d, elsewhere)) && (first == nil || name < first.Pod) {
+		r := p.roomFor(pod, d)
+		elsewhere := func() bool { return len(r.nodes) > 1 || len(r.nodes) == 1 && r.nodes[0] != n }
+		if name := pod.Namespace + "/" + pod.Name; !p.count(r, elsewhere) && (first == nil || name < first.Pod) {
 			first = &Misfit{Workload: Of(pod), Pod: name, NodePool: n.pool}
 			first.Message, first.Remedy = p.whyNot(d, n)
 		}

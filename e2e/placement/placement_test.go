@@ -1,0 +1,99 @@
+// Package placement_test sets the risk Stranded against the AWS provider's own scheduler, on random
+// pairs of a pod and a set of pools.
+package placement_test
+
+import (
+	"encoding/json"
+	"flag"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/e2e/internal/stack"
+	"github.com/nodedrift/nodedrift/rollup"
+	"github.com/nodedrift/nodedrift/workload"
+)
+
+var (
+	cluster *stack.Stack
+	count   = flag.Int("pairs", 75, "how many pairs of a pod and a set of pools to try")
+)
+
+func TestMain(m *testing.M) { stack.Main(m, &cluster, stack.Options{AWS: true}) }
+
+func TestStrandedAgreesWithKarpenter(t *testing.T) {
+	// Every pod is judged as if it ran on this pool's node. None can go back there.
+	home := cluster.NewPool(t, stack.PoolOptions{Name: "home", Nodes: 1, EditPool: func(pool *v1.NodePool) {
+		pool.Spec.Template.Spec.Taints = []corev1.Taint{{Key: "home", Effect: corev1.TaintEffectNoSchedule}}
+	}})
+	for _, zone := range zones {
+		cluster.NewVolume(t, zone, zone)
+	}
+	in := read(t)
+	k := newKarpenter(t, home.Get(t).Spec.Template.Spec.NodeClassRef)
+	pairs := make([]pair, *count)
+	for i := range pairs {
+		pairs[i] = newPair(i, k.class)
+	}
+
+	var refused, found, warned int
+	for batch := range slices.Chunk(pairs, 25) {
+		refusals := k.try(batch)
+		for _, p := range batch {
+			w := judge(t, in, p)
+			stranded := w.Risks[0].Kind == workload.Stranded
+			switch name := p.pod.Name; {
+			case k.placed(name) && stranded:
+				t.Errorf("Karpenter places %s, of which we say: %s\n%s", name, w.Risks[0].Message, p)
+			case k.placed(name):
+			case stranded:
+				refused, found = refused+1, found+1
+			default:
+				refused, warned = refused+1, warned+min(len(w.Unchecked), 1)
+				t.Logf("missed %s, with the warnings %v: %.200s\n%s", name, w.Unchecked, refusals[name], p)
+			}
+		}
+	}
+	t.Logf("of %d pods Karpenter places %d. Of the other %d, %d are found Stranded and %d get a warning.", *count, *count-refused, refused, found, warned)
+	k.Expect(refused).To(BeNumerically("~", *count/2, *count/4), "the pairs should try both answers")
+	k.Expect(100 * found).To(BeNumerically(">=", 95*refused))
+}
+
+func read(t *testing.T) rollup.Input {
+	g := NewWithT(t)
+	var list unstructured.UnstructuredList
+	g.Expect(list.UnmarshalJSON([]byte(cluster.Kubectl(t, "get", "nodepools,nodeclaims,ec2nodeclasses,nodes,pv,pvc", "--output=json")))).To(Succeed())
+	in := rollup.Input{Now: time.Now()}
+	for i := range list.Items {
+		g.Expect(in.Add(&list.Items[i])).To(Succeed())
+	}
+	return in
+}
+
+// judge's workload always has a risk, since its pod has no controller.
+func judge(t *testing.T, in rollup.Input, p pair) workload.Workload {
+	g := NewWithT(t)
+	pod := p.pod.DeepCopy()
+	pod.Spec.NodeName, pod.Status.Phase = in.NodeClaims[0].Status.NodeName, corev1.PodRunning
+	in.Pods, in.NodePools = []*corev1.Pod{pod}, slices.Concat(in.NodePools, p.pools)
+	indexed, err := rollup.NewCluster(in)
+	g.Expect(err).NotTo(HaveOccurred())
+	result, err := indexed.Workloads(rollup.WorkloadScope{})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(result.Workloads).To(HaveLen(1))
+	return result.Workloads[0]
+}
+
+func (p pair) String() string {
+	text, _ := json.Marshal(p.pod.Spec)
+	for _, pool := range p.pools {
+		spec, _ := json.Marshal(pool.Spec)
+		text = slices.Concat(text, []byte("\n"), spec)
+	}
+	return string(text)
+}
