@@ -50,7 +50,24 @@ func (l ec2Labels) ofType(name string) []corev1.NodeSelectorRequirement {
 	if !ok {
 		return nil
 	}
-	return append(slices.Concat(l.ofFamily(family), l.ofSize(size)), labelIn(l.key("family"), family), labelIn(l.key("size"), size))
+	out := append(slices.Concat(l.ofFamily(family), l.ofSize(size)), labelIn(l.key("family"), family), labelIn(l.key("size"), size))
+	cores := usualCores(size)
+	// Since the fifth generation, these three categories have kept to their proportions.
+	if parts := ec2Family.FindStringSubmatch(family); parts != nil && parts[2] >= "5" && cores > 0 && family != "c5n" {
+		if perCore := map[string]int{"c": 2048, "m": 4096, "r": 8192}[parts[1]]; perCore > 0 {
+			out = append(out, labelIn(l.key("cpu"), strconv.Itoa(cores)), labelIn(l.key("memory"), strconv.Itoa(cores*perCore)))
+		}
+	}
+	return out
+}
+
+// usualCores is zero for the sizes below large, and for bare metal.
+func usualCores(size string) int {
+	if times, ok := strings.CutSuffix(size, "xlarge"); ok && times != "" {
+		n, _ := strconv.Atoi(times)
+		return 4 * n
+	}
+	return map[string]int{"large": 2, "xlarge": 4}[size]
 }
 
 // ec2Family splits a name such as m6gd into category, generation and options.
@@ -72,14 +89,10 @@ func (l ec2Labels) ofFamily(family string) []corev1.NodeSelectorRequirement {
 	return out
 }
 
-// ofSize gives the most cores that a size has in any family: four for each xlarge, but for
-// c1.xlarge, c4.8xlarge and d2.8xlarge.
+// ofSize gives the most cores that a size has in any family. Only c1.xlarge, c4.8xlarge and d2.8xlarge
+// have more than is usual.
 func (l ec2Labels) ofSize(size string) []corev1.NodeSelectorRequirement {
-	cores := map[string]int{"nano": 2, "micro": 2, "small": 2, "medium": 2, "large": 2, "xlarge": 8, "8xlarge": 36}[size]
-	if times, ok := strings.CutSuffix(size, "xlarge"); ok && cores == 0 {
-		n, _ := strconv.Atoi(times)
-		cores = 4 * n
-	}
+	cores := max(usualCores(size), map[string]int{"nano": 2, "micro": 2, "small": 2, "medium": 2, "xlarge": 8, "8xlarge": 36}[size])
 	if cores <= 0 {
 		return nil
 	}

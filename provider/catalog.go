@@ -29,7 +29,7 @@ type Catalog struct {
 func (r *Rules) Sets(key string) bool {
 	domain := v1.GetLabelDomain(key)
 	return v1.WellKnownLabels.Has(key) || slices.ContainsFunc(r.LabelDomains, func(d string) bool {
-		return domain == d || strings.HasSuffix(domain, "."+d)
+		return d != "" && domain == d || strings.HasSuffix(domain, "."+d)
 	})
 }
 

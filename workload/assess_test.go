@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/workload"
@@ -170,6 +171,7 @@ func TestAssess(t *testing.T) {
 		{"a static pool without the label", func(s *scene) { s.pool.Spec.Replicas = new(int64(1)); s.selectTeam() }, "[Stranded Outage] []"},
 		{"a request for every core", func(s *scene) {
 			s.pods[0].Spec.Containers[0].Resources.Requests = cpu("4")
+			s.Pools[0].NodeClass = &unstructured.Unstructured{}
 			s.require(size+"cpu", corev1.NodeSelectorOpLt, "5")
 		}, "[Stranded] []"},
 		{"a request that only a type not seen could hold", func(s *scene) { s.pods[0].Spec.Containers[0].Resources.Requests = cpu("3") }, "[Outage] [InstanceTypeNotChecked]"},

@@ -68,9 +68,8 @@ func (k *karpenter) placed(pair string) bool {
 	return ok
 }
 
-// try returns once Karpenter has decided on every pair, with what it said of those that it could not
-// place. The pairs' objects become those that the API server stored.
-func (k *karpenter) try(pairs []pair) (refusals map[string]string) {
+// try returns once Karpenter has decided on every pair. The pairs' objects become those that the API server stored.
+func (k *karpenter) try(pairs []pair) {
 	ctx, api := k.t.Context(), cluster.Client
 	last := "after-" + pairs[0].pod.Name
 	pools := []*v1.NodePool{plainPool(last, 0, k.class)}
@@ -90,17 +89,17 @@ func (k *karpenter) try(pairs []pair) (refusals map[string]string) {
 		k.Expect(api.Create(ctx, p.pod)).To(Succeed())
 	}
 
-	refusals = map[string]string{}
+	refused := map[string]bool{}
 	k.Eventually(func() error {
 		var events corev1.EventList
 		if err := api.List(ctx, &events, client.MatchingFields{"reason": "FailedScheduling", "source": "karpenter"}); err != nil {
 			return err
 		}
 		for _, e := range events.Items {
-			refusals[e.InvolvedObject.Name] = e.Message
+			refused[e.InvolvedObject.Name] = true
 		}
 		for _, p := range pairs {
-			if !k.placed(p.pod.Name) && refusals[p.pod.Name] == "" {
+			if !k.placed(p.pod.Name) && !refused[p.pod.Name] {
 				return fmt.Errorf("no word on %s", p.pod.Name)
 			}
 		}
@@ -114,5 +113,4 @@ func (k *karpenter) try(pairs []pair) (refusals map[string]string) {
 	k.Expect(api.DeleteAllOf(ctx, &corev1.Pod{}, inDefault, client.HasLabels{pairKey})).To(Succeed())
 	k.Expect(api.DeleteAllOf(ctx, &v1.NodePool{}, client.HasLabels{pairKey})).To(Succeed())
 	k.Expect(api.DeleteAllOf(ctx, &corev1.Event{}, inDefault)).To(Succeed())
-	return refusals
 }

@@ -3,9 +3,10 @@
 package placement_test
 
 import (
-	"encoding/json"
 	"flag"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/nodedrift/nodedrift/e2e/internal/stack"
 	"github.com/nodedrift/nodedrift/rollup"
@@ -24,7 +26,10 @@ var (
 	count   = flag.Int("pairs", 75, "how many pairs of a pod and a set of pools to try")
 )
 
-func TestMain(m *testing.M) { stack.Main(m, &cluster, stack.Options{AWS: true}) }
+func TestMain(m *testing.M) {
+	stack.Main(m, &cluster, stack.Options{AWS: true, InstanceFamilies: strings.Fields(
+		"c3 c4 m4 r4 t3 t4g c5 m5 r5 c6g m6g r6g c6i m6i r6i c7g m7g r7i g4dn g5 g5g g6")})
+}
 
 func TestStrandedAgreesWithKarpenter(t *testing.T) {
 	// Every pod is judged as if it ran on this pool's node. None can go back there.
@@ -43,7 +48,7 @@ func TestStrandedAgreesWithKarpenter(t *testing.T) {
 
 	var refused, found, warned int
 	for batch := range slices.Chunk(pairs, 25) {
-		refusals := k.try(batch)
+		k.try(batch)
 		for _, p := range batch {
 			w := judge(t, in, p)
 			stranded := w.Risks[0].Kind == workload.Stranded
@@ -55,7 +60,7 @@ func TestStrandedAgreesWithKarpenter(t *testing.T) {
 				refused, found = refused+1, found+1
 			default:
 				refused, warned = refused+1, warned+min(len(w.Unchecked), 1)
-				t.Logf("missed %s, with the warnings %v: %.200s\n%s", name, w.Unchecked, refusals[name], p)
+				t.Logf("missed %s, with the warnings %v\n%s", name, w.Unchecked, p)
 			}
 		}
 	}
@@ -90,10 +95,19 @@ func judge(t *testing.T, in rollup.Input, p pair) workload.Workload {
 }
 
 func (p pair) String() string {
-	text, _ := json.Marshal(p.pod.Spec)
-	for _, pool := range p.pools {
-		spec, _ := json.Marshal(pool.Spec)
-		text = slices.Concat(text, []byte("\n"), spec)
+	spec := &p.pod.Spec
+	text := fmt.Sprint("pod: ", resources.String(resources.RequestsForSpec(spec)), spec.NodeSelector, spec.Tolerations[1:])
+	if affinity := spec.Affinity.NodeAffinity; affinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		text += fmt.Sprint(affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, affinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
-	return string(text)
+	for _, volume := range spec.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			text += " with a volume in " + volume.PersistentVolumeClaim.ClaimName
+		}
+	}
+	for _, pool := range p.pools {
+		template := &pool.Spec.Template
+		text += fmt.Sprint("\npool: ", template.Labels, template.Spec.Requirements, template.Spec.Taints[1:], resources.String(corev1.ResourceList(pool.Spec.Limits)))
+	}
+	return text
 }

@@ -34,6 +34,9 @@ func (s *Stack) startMoto() error {
 		return err
 	}
 	account, endpoint := AWSAccount(), "http://"+loopback(port)
+	if len(s.opts.InstanceFamilies) > 0 {
+		account.InstanceTypes = s.opts.InstanceFamilies
+	}
 	text, err := json.Marshal(account)
 	if err != nil {
 		return err

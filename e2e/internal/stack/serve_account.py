@@ -20,9 +20,13 @@ from moto.ssm.models import Parameter, ssm_backends
 def keep_instance_types(region, names):
     """Describing all of moto's takes it many seconds, and Karpenter asks every few minutes."""
     backend = instance_types.InstanceTypeBackend
-    backend.instance_types = [kind for kind in backend.instance_types if kind["InstanceType"] in names]
+
+    def kept(entries):
+        return [e for e in entries if e["InstanceType"] in names or e["InstanceType"].partition(".")[0] in names]
+
+    backend.instance_types = kept(backend.instance_types)
     for regions in instance_types.INSTANCE_TYPE_OFFERINGS.values():
-        regions[region] = [offering for offering in regions[region] if offering["InstanceType"] in names]
+        regions[region] = kept(regions[region])
 
 
 def launch_into_security_groups(ec2):

@@ -26,6 +26,8 @@ type Options struct {
 	// AWS runs Karpenter's AWS provider, unmodified, in place of the one with a simulated cloud. moto
 	// serves it [AWSAccount].
 	AWS bool
+	// InstanceFamilies, such as "m5", gives that account every size of these in place of its few types.
+	InstanceFamilies []string
 	// Release runs the simulated cloud of another Karpenter than go.mod's, with its own CRDs. It is one
 	// of those that "hack/tools.sh differential" installs, such as "v1.0.8".
 	Release string
