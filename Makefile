@@ -9,7 +9,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_ENABLED := 0
 
-.PHONY: build test test-race lint e2e e2e-flux differential fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
+.PHONY: build test test-race lint e2e e2e-flux differential placement fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
 
 build: ## Build bin/nodedrift
 	go build -o bin/nodedrift ./cmd/nodedrift
@@ -45,6 +45,10 @@ SEED  ?= 1
 differential: build ## Plan and apply EDITS random edits on four Karpenters; goes on from .cache/differential
 	hack/tools.sh e2e differential
 	go -C e2e test -count=1 -v -timeout 0 ./differential -all-builds -edits $(EDITS) -seed $(SEED) -keep $(CURDIR)/.cache/differential
+
+placement: ## Set Stranded against the running AWS provider on 1,000 random pods; make e2e tries 75
+	hack/tools.sh e2e
+	go -C e2e test -count=1 -timeout 2h -v ./placement -pairs 1000
 
 FUZZTIME ?= 30s
 fuzz: ## Fuzz each parser for FUZZTIME

@@ -58,7 +58,7 @@ func lacksClass(pool *v1.NodePool) string {
 func (x *index) workloadInput(pools map[string]workload.Pool, effects map[string]drift.Effect) workload.Input {
 	in := workload.Input{
 		Nodes: make([]workload.Node, 0, max(len(x.Nodes), len(x.NodeClaims))), PartialNodes: x.lacksNodes(),
-		Pods: workload.NewPodsByNode(x.Pods), PDBs: workload.NewPDBs(x.PodDisruptionBudgets), PartialPDBs: x.PodDisruptionBudgets == nil,
+		Pods: x.pods(), PDBs: x.pdbs(), PartialPDBs: x.PodDisruptionBudgets == nil,
 		PersistentVolumeClaims: x.PersistentVolumeClaims, PersistentVolumes: x.PersistentVolumes, StorageClasses: x.StorageClasses,
 		Providers: x.Options.Providers, Now: x.Now,
 	}

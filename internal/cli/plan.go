@@ -16,7 +16,7 @@ func (a *app) planCommand() *cobra.Command {
 	var exitCode bool
 	cmd := &cobra.Command{
 		Use:   "plan -f MANIFESTS",
-		Short: "Say what applying these manifests would do to running nodes",
+		Short: "Say what applying these manifests would do to workloads and nodes",
 		Example: `  nodedrift plan -f manifests/
   nodedrift plan -k overlays/prod
   terraform show -json tfplan | nodedrift plan -f -
