@@ -163,6 +163,13 @@ func TestAssess(t *testing.T) {
 			s.pods[0].Spec.Affinity = apart
 			s.selectTeam(s.Nodes[1].Node)
 		}, "[Stranded] []"},
+		{"room beside a pod with its host port", func(s *scene) {
+			s.addPod(s.addNode(workload.Stays))
+			for _, pod := range s.pods {
+				pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 443}}
+			}
+			s.selectTeam(s.Nodes[1].Node)
+		}, "[Stranded] []"},
 		{"a local volume, which Karpenter overlooks", func(s *scene) { s.localVolume() }, "[Stranded Outage] []"},
 		{"a startup taint", func(s *scene) {
 			s.pool.Spec.Template.Spec.StartupTaints = []corev1.Taint{{Key: "cni", Effect: corev1.TaintEffectNoSchedule}}

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/karpenter/pkg/scheduling"
 	podutil "sigs.k8s.io/karpenter/pkg/utils/pod"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 )
@@ -20,9 +22,11 @@ const plenty = math.MaxInt32
 // only as far as was needed.
 type room struct {
 	demand *demand
-	// shuns selects the pods of namespace that these do not share a node with. alone says that it selects these too.
+	// They share no node with a pod of namespace that shuns selects, or that uses one of ports. alone says
+	// that they share none with each other.
 	namespace string
 	shuns     []labels.Selector
+	ports     []scheduling.HostPort
 	alone     bool
 
 	pods int64
@@ -38,13 +42,16 @@ type roomKey struct {
 }
 
 func (p *placer) roomFor(pod *corev1.Pod, d *demand) *room {
-	key, shuns := roomKey{demand: d}, shunned(pod)
+	key, shuns, ports := roomKey{demand: d}, shunned(pod), scheduling.GetHostPorts(pod)
+	if len(ports) > 0 {
+		key.shuns, key.alone = fmt.Sprint(ports), true
+	}
 	for _, selector := range shuns {
 		key.shuns += pod.Namespace + " " + selector.String() + ";"
 		key.alone = key.alone || selector.Matches(labels.Set(pod.Labels))
 	}
 	if p.rooms[key] == nil {
-		p.rooms[key] = &room{demand: d, namespace: pod.Namespace, shuns: shuns, alone: key.alone}
+		p.rooms[key] = &room{demand: d, namespace: pod.Namespace, shuns: shuns, ports: ports, alone: key.alone}
 	}
 	return p.rooms[key]
 }
@@ -84,11 +91,14 @@ func (p *placer) count(r *room, enough func() bool) bool {
 }
 
 func (p *placer) hasShunned(n *node, r *room) bool {
-	for _, selector := range r.shuns {
-		for pod := range p.Pods.On(n.name) {
-			if pod.Namespace == r.namespace && podutil.IsActive(pod) && selector.Matches(labels.Set(pod.Labels)) {
-				return true
-			}
+	if len(r.shuns)+len(r.ports) == 0 {
+		return false
+	}
+	for pod := range p.Pods.On(n.name) {
+		selects := func(s labels.Selector) bool { return pod.Namespace == r.namespace && s.Matches(labels.Set(pod.Labels)) }
+		clashes := func(port scheduling.HostPort) bool { return slices.ContainsFunc(r.ports, port.Matches) }
+		if podutil.IsActive(pod) && (slices.ContainsFunc(r.shuns, selects) || slices.ContainsFunc(scheduling.GetHostPorts(pod), clashes)) {
+			return true
 		}
 	}
 	return false
