@@ -8,12 +8,6 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
-const (
-	handlerPrefix       = "aws-node-termination-handler/"
-	gcpTerminationTaint = "cloud.google.com/impending-node-termination"
-	gcpMaintenanceLabel = "cloud.google.com/active-node-maintenance"
-)
-
 func (cl *classifier) readNode() {
 	if cl.Node == nil {
 		return
@@ -27,64 +21,54 @@ func (cl *classifier) readNode() {
 }
 
 func (cl *classifier) readTaint(taint *corev1.Taint) {
+	if taint.Key == v1.DisruptedTaintKey && !cl.rebooting() {
+		cl.add(fromDeletion, unknown(noEvidence))
+	}
+	mark, ok := cl.Providers.Signal(taint.Key)
+	if !ok || mark.Taint == "" {
+		return
+	}
 	var at time.Time
 	if taint.TimeAdded != nil {
 		at = taint.TimeAdded.Time
 	}
-	var cause Cause
-	switch taint.Key {
-	case v1.DisruptedTaintKey:
-		if !cl.rebooting() {
-			cl.add(fromDeletion, unknown(noEvidence))
-		}
-		return
-	case handlerPrefix + "spot-itn":
-		cause = SpotInterrupt
-	case handlerPrefix + "rebalance-recommendation":
-		cause = RebalanceRecommendation
-	case handlerPrefix + "scheduled-maintenance":
-		cause = ScheduledChange
-	case handlerPrefix + "asg-lifecycle-termination":
-		cause = InstanceTerminated
-	case gcpTerminationTaint:
-		if cl.Node.Labels[gcpMaintenanceLabel] != "ONGOING" {
-			cl.add(fromObject, unknown("The Node has the taint "+gcpTerminationTaint+", which does not tell preemption from maintenance."))
-			return
-		}
-		cause = ScheduledChange
-	default:
-		return
+	if mark.Cause == "" || cl.Node.Labels[mark.Label] != mark.LabelValue {
+		cl.add(fromObject, unknown("The Node has the taint "+taint.Key+", which alone does not tell preemption from maintenance."))
+	} else {
+		cl.add(fromObject, observed(Cause(mark.Cause), at, "The Node has the taint "+taint.Key+"."))
 	}
-	cl.add(fromObject, observed(cause, at, "The Node has the taint "+taint.Key+"."))
 }
 
 func (cl *classifier) readNodeCondition(c *corev1.NodeCondition) {
 	at := c.LastTransitionTime.Time
-	switch c.Type {
-	case "PreemptionScheduled", "VMEventScheduled":
-		if c.Status != corev1.ConditionTrue {
-			return
-		}
-		source := "The Node's " + string(c.Type) + " condition"
-		if t, ok := azureMessage(c.Message, at, source); ok {
-			cl.signals = append(cl.signals, signal{Termination: t, origin: fromObject, mayFollowDeletion: t.Cause.generic()})
-		} else if c.Type == "PreemptionScheduled" {
-			cl.add(fromObject, inferred(SpotInterrupt, at, source+" is True, with a message that this version does not know."))
-		}
-	case corev1.NodeReady:
-		// Any graceful shutdown looks like this, a reboot too. Only on GCP does Karpenter end the node for it.
-		if c.Status != corev1.ConditionTrue && c.Reason == "KubeletNotReady" && c.Message == "node is shutting down" && (cl.onInterruption || cl.onGCP()) {
+	if c.Type == corev1.NodeReady {
+		// Any graceful shutdown looks like this, a reboot too. Only some providers end the node for it.
+		if c.Status != corev1.ConditionTrue && c.Reason == "KubeletNotReady" && c.Message == "node is shutting down" && (cl.onInterruption || cl.deletesOnShutdown()) {
 			t := inferred(InstanceTerminated, at, "The kubelet reports that the node is shutting down, which does not tell preemption from any other shutdown.")
 			cl.signals = append(cl.signals, signal{Termination: t, origin: fromObject, mayFollowDeletion: true})
 		}
+		return
+	}
+	if c.Status != corev1.ConditionTrue {
+		return
+	}
+	mark, ok := cl.Providers.Signal(string(c.Type))
+	if !ok || mark.Condition == "" {
+		return
+	}
+	source := "The Node's " + string(c.Type) + " condition"
+	if t, ok := azureMessage(c.Message, at, source); ok {
+		cl.signals = append(cl.signals, signal{Termination: t, origin: fromObject, mayFollowDeletion: t.Cause.generic()})
+	} else if mark.Cause != "" {
+		cl.add(fromObject, inferred(Cause(mark.Cause), at, source+" is True, with a message that this version does not know."))
 	}
 }
 
-func (cl *classifier) onGCP() bool {
-	if c := cl.NodeClaim; c != nil && c.Spec.NodeClassRef != nil && c.Spec.NodeClassRef.Kind == "GCENodeClass" {
+func (cl *classifier) deletesOnShutdown() bool {
+	if c := cl.NodeClaim; c != nil && c.Spec.NodeClassRef != nil && cl.Providers.For(c.Spec.NodeClassRef.GroupKind()).DeletesOnShutdown {
 		return true
 	}
-	return strings.HasPrefix(cl.providerID(), "gce://")
+	return cl.Providers.ForProviderID(cl.providerID()).DeletesOnShutdown
 }
 
 // azureMessage reads messages such as "Preempt Scheduled: Fri, 25 Dec 2026 10:00:30 GMT. …".

@@ -56,6 +56,7 @@ func AWS() *Rules {
 				Unseen: says("Only EC2 knows which placement group the class's name resolves to."),
 			},
 		},
+		Signals: awsSignals(),
 		Repairs: []Repair{
 			{corev1.NodeReady, corev1.ConditionFalse, 30 * time.Minute},
 			{corev1.NodeReady, corev1.ConditionUnknown, 30 * time.Minute},
@@ -243,4 +244,14 @@ func awsReservation(class *unstructured.Unstructured, claim *v1.NodeClaim) strin
 	reservation := cmp.Or(claim.Labels["karpenter.k8s.aws/capacity-reservation-id"], "none")
 	return awsExpects("capacityReservations", "one of the reservations",
 		"The claim's label says "+reservation+"; only EC2 knows whether that still holds.")(class, claim)
+}
+
+func awsSignals() []Signal {
+	const handler = "aws-node-termination-handler/"
+	return []Signal{
+		{Taint: handler + "spot-itn", Cause: "SpotInterrupt"},
+		{Taint: handler + "rebalance-recommendation", Cause: "RebalanceRecommendation"},
+		{Taint: handler + "scheduled-maintenance", Cause: "ScheduledChange"},
+		{Taint: handler + "asg-lifecycle-termination", Cause: "InstanceTerminated"},
+	}
 }

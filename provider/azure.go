@@ -52,6 +52,7 @@ func Azure() *Rules {
 			{Reason: "ClusterConfigDrift", Unseen: says("AKS reports that the cluster's configuration has changed, and not how.")},
 			{Reason: "SubnetDrift", Selector: "vnetSubnetID", Unseen: says("The instance's own subnet is not visible in Kubernetes.")},
 		},
+		Signals: azureSignals(),
 		Repairs: []Repair{
 			{corev1.NodeReady, corev1.ConditionFalse, 10 * time.Minute},
 			{corev1.NodeReady, corev1.ConditionUnknown, 10 * time.Minute},
@@ -188,4 +189,8 @@ func unlistedImage(has string, listed []string, versionSeparator string) Mismatc
 	}
 	mismatch.Wants = joinSorted(listed)
 	return mismatch
+}
+
+func azureSignals() []Signal {
+	return []Signal{{Condition: "PreemptionScheduled", Cause: "SpotInterrupt"}, {Condition: "VMEventScheduled"}}
 }

@@ -35,6 +35,8 @@ func GCP() *Rules {
 			Reason: "ImageDrift", Selector: "imageSelectorTerms", Resolved: "images", Condition: "ImagesReady", Prove: gcpImage,
 			Unseen: says("The objects show no other image for this node: Karpenter may have yet to look again."),
 		}},
+		Signals:           gcpSignals(),
+		DeletesOnShutdown: true,
 		Repairs: []Repair{
 			{corev1.NodeReady, corev1.ConditionFalse, 10 * time.Minute},
 			{corev1.NodeReady, corev1.ConditionUnknown, 10 * time.Minute},
@@ -104,4 +106,12 @@ func gcpImage(class *unstructured.Unstructured) Test {
 		return Mismatch{Path: "status.images", Has: has, Wants: wants, Sentence: "the class no longer lists this node's image"},
 			has != "" && !slices.ContainsFunc(sources, func(source string) bool { return strings.HasSuffix(has, source) })
 	}
+}
+
+// gcpSignals has a taint that alone does not tell preemption from maintenance.
+func gcpSignals() []Signal {
+	return []Signal{{
+		Taint: "cloud.google.com/impending-node-termination", Cause: "ScheduledChange",
+		Label: "cloud.google.com/active-node-maintenance", LabelValue: "ONGOING",
+	}}
 }

@@ -48,6 +48,10 @@ type Rules struct {
 	Checks []Check
 	// Repairs are the Node conditions that make Karpenter replace a node.
 	Repairs []Repair
+	// Signals are the marks on a Node that announce its end.
+	Signals []Signal
+	// DeletesOnShutdown says that Karpenter deletes a claim whose kubelet reports that it is shutting down.
+	DeletesOnShutdown bool
 	// Catalog bounds the instances that a pool can launch.
 	Catalog Catalog
 
