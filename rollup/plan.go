@@ -94,6 +94,8 @@ type PlannedPool struct {
 	Budget   Budget         `json:"budget"`
 	Blockers []BlockerGroup `json:"blockers,omitempty"`
 	Risks    Risks          `json:"risks,omitzero"`
+	// Estimate is for a change applied now, at the pace of the last rollout that was measured.
+	Estimate *Estimate `json:"estimate,omitempty"`
 }
 
 // Impact is how much of a pool has each effect.

@@ -123,6 +123,7 @@ func (c *evaluation) describePlannedRollout(p *poolPlan) {
 	}
 	waiting = min(waiting, row.Counts.WillDrift+row.Counts.MayDrift) // Lower replicas remove some without a replacement.
 	row.Budget, row.Blockers, row.Risks = r.budget.forWaiting(waiting), holds.sorted(), r.risks(p.class)
+	row.Estimate = r.estimateFromStart(waiting, row.Blockers)
 }
 
 func (p *poolPlan) appendClaims(rows []PlannedClaim) []PlannedClaim {

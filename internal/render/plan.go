@@ -75,6 +75,7 @@ func Plan(plan *rollup.Plan, o Options) *Document {
 		}
 		if p.Counts.WillDrift+p.Counts.MayDrift > 0 {
 			items = append(append(items, bullet(1, span{text: o.budget(p.Budget, plan.Time)})), o.blockerItems(p.Blockers, plan.Time, false)...)
+			items = append(items, estimateItems(p.Estimate, plan.Time)...)
 		}
 		d.list(items)
 	}
