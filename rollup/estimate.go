@@ -47,9 +47,13 @@ func (r *rollout) estimate(row *NodePool) *Estimate {
 	}
 	undeleted, moved := row.Counts.Drifted, row.DriftingSince
 	for _, m := range r.states {
-		if m.claim.DeletionTimestamp != nil && kube.IsTrue(m.claim, v1.ConditionTypeDrifted) {
+		switch chosen := kube.TrueCondition(m.claim, v1.ConditionTypeDisruptionReason); {
+		case !kube.IsTrue(m.claim, v1.ConditionTypeDrifted):
+		case m.claim.DeletionTimestamp != nil:
 			undeleted--
 			finish = kube.Latest(finish, m.claim.DeletionTimestamp.Add(p.drain))
+		case chosen != nil:
+			finish = kube.Latest(finish, chosen.LastTransitionTime.Add(p.cycle))
 		}
 	}
 	if undeleted > 0 {

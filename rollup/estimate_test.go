@@ -137,13 +137,13 @@ func (w *world) record(gone ...*v1.NodeClaim) {
 func TestPlanEstimatesFromTheLastRollout(t *testing.T) {
 	w := load(t, "kwok/steady")
 	pool := w.RawNodePools[slices.IndexFunc(w.NodePools, func(p *v1.NodePool) bool { return p.Name == "web" })].DeepCopy()
-	proposal := propose(set(pool, "spec.template.metadata.labels", `{"release": "next"}`))
+	proposal := propose(set(set(pool, "spec.template.metadata.labels", `{"release": "next"}`), "spec.disruption.budgets", `[{"nodes": "1"}]`))
 	estimate := func() *rollup.Estimate {
 		plan, err := rollup.Preview(w.Input, proposal)
 		w.Expect(err).NotTo(HaveOccurred())
 		return plan.NodePools[0].Estimate
 	}
-	w.Events, w.Now = []*corev1.Event{}, w.Now.Add(time.Hour)
+	w.Events, w.Pods, w.Now = []*corev1.Event{}, []*corev1.Pod{}, w.Now.Add(time.Hour)
 	w.Expect(estimate()).To(BeNil())
 	for n := range time.Duration(3) {
 		w.replaced((n+1)*2*time.Minute, n*2*time.Minute)
@@ -155,7 +155,8 @@ func TestPlanEstimatesFromTheLastRollout(t *testing.T) {
 
 func TestTheRecordShowsALoopThatTheClaimsDoNot(t *testing.T) {
 	w := load(t, "kwok/steady")
-	w.Now = w.Now.Add(24 * time.Hour)
+	w.Now, w.Pods = w.Now.Add(24*time.Hour), []*corev1.Pod{}
+	w.budgets(v1.Budget{Nodes: "1"})
 	w.keepClaims(func(c *v1.NodeClaim) bool { return c.Name == web1 })
 	driftAtAnHour := func(claim *v1.NodeClaim, ago time.Duration) *v1.NodeClaim {
 		claim.CreationTimestamp = w.ago(ago + time.Hour)
