@@ -16,9 +16,10 @@ import (
 
 // Input is one NodePool with any number of its claims. Use keyed fields.
 type Input struct {
-	// NodePool is nil when the claims name a pool that is not at hand.
+	// NodePool is nil when the claims name a pool that is not in the input.
 	NodePool *v1.NodePool
-	// NodeClass is the class that the pool refers to, or nil when it is not at hand.
+	// NodeClass is the class that the pool refers to, or nil when it is not in the input. Any other
+	// class counts as none.
 	NodeClass  *unstructured.Unstructured
 	NodeClaims []*v1.NodeClaim
 
@@ -29,12 +30,34 @@ type Input struct {
 	Nodes map[string]*corev1.Node
 	// Snapshots is optional. Without it only snapshots kept on the claims themselves are found.
 	Snapshots *snapshot.Index
+	// Was is optional. It names the fields that changed for claims without a snapshot.
+	Was Manifests
 	// Now tells a loop from a claim that is only seconds old.
 	Now time.Time
 
 	Providers provider.Set
-	// ShowSensitive puts the text of userData and its kin in changes, where it is known.
+	// ShowSensitive puts the text of sensitive fields, such as userData, in changes, where it is known.
 	ShowSensitive bool
+}
+
+// Manifests are a pool and its class as they used to be, with their defaults. Either may be nil.
+// Each is used only for the claims whose hash proves that they were launched from it.
+type Manifests struct {
+	NodePool  *v1.NodePool
+	NodeClass *unstructured.Unstructured
+}
+
+// withOwnClass drops a class that the pool does not refer to, whose hash would prove nothing. A
+// class that was converted from its Go type may lack its kind.
+func (in Input) withOwnClass() Input {
+	if in.NodePool == nil || in.NodeClass == nil {
+		return in
+	}
+	wanted, given := kube.ClassOf(in.NodePool), kube.ReferenceTo(in.NodeClass)
+	if given.Name != wanted.Name || given.Kind != "" && given != wanted {
+		in.NodeClass = nil
+	}
+	return in
 }
 
 // Result holds one verdict for each of the input's claims, in their order.
@@ -49,11 +72,11 @@ type Result struct {
 // It never modifies its input. Work that depends only on the pool is done once for each call, so
 // pass all of a pool's claims together.
 func Evaluate(in Input) Result {
-	e := newEvaluator(in)
+	e := newEvaluator(in.withOwnClass())
 	verdicts := make([]Verdict, len(in.NodeClaims))
 	var loops loopFinder
 	for i, claim := range in.NodeClaims {
-		c := e.causes(claim)
+		c := e.examine(claim)
 		verdicts[i] = e.verdict(claim, &c)
 		if verdicts[i].State == Drifted && in.NodePool != nil {
 			loops.consider(e, claim, &c)
@@ -62,10 +85,11 @@ func Evaluate(in Input) Result {
 	return Result{Verdicts: verdicts, Loop: loops.result(in, verdicts), Warnings: e.sortedWarnings()}
 }
 
-// causes is the evidence on one claim.
-type causes struct {
+// evidence is what the objects show of one claim.
+type evidence struct {
 	launched, marked *status.Condition // True conditions, or nil
 	pool, class      bool              // the hash differs
+	separate         bool              // the provider's separate hash differs
 	requirements     []*provider.Requirement
 	mismatches       []mismatch
 	doubt            string
@@ -77,7 +101,7 @@ type mismatch struct {
 }
 
 // reason follows Karpenter's order of precedence.
-func (c *causes) reason() string {
+func (c *evidence) reason() string {
 	switch {
 	case c.pool:
 		return ReasonNodePool
@@ -87,18 +111,20 @@ func (c *causes) reason() string {
 		return ReasonNodeClass
 	case len(c.mismatches) > 0:
 		return c.mismatches[0].check.Reason
+	case c.separate:
+		return ReasonNodeClass
 	}
 	return ""
 }
 
-func (c *causes) suspect(doubt string) {
+func (c *evidence) suspect(doubt string) {
 	if c.doubt == "" {
 		c.doubt = doubt
 	}
 }
 
-func (e *evaluator) causes(claim *v1.NodeClaim) causes {
-	c := causes{launched: kube.TrueCondition(claim, v1.ConditionTypeLaunched), marked: kube.TrueCondition(claim, v1.ConditionTypeDrifted)}
+func (e *evaluator) examine(claim *v1.NodeClaim) evidence {
+	c := evidence{launched: kube.TrueCondition(claim, v1.ConditionTypeLaunched), marked: kube.TrueCondition(claim, v1.ConditionTypeDrifted)}
 	if e.NodePool == nil {
 		// Karpenter never judges a claim that belongs to no pool.
 		if name := claim.Labels[v1.NodePoolLabelKey]; name != "" {
@@ -117,6 +143,7 @@ func (e *evaluator) causes(claim *v1.NodeClaim) causes {
 	var doubt string
 	c.class, doubt = e.classDiffers(claim)
 	c.suspect(doubt)
+	c.separate = e.separateDiffers(claim, e.separateHash)
 	for _, t := range e.tests {
 		var node *corev1.Node
 		if t.check.NeedsNode {
@@ -139,7 +166,7 @@ func failing(requirements []provider.Requirement, claim *v1.NodeClaim) []*provid
 	return out
 }
 
-func (e *evaluator) verdict(claim *v1.NodeClaim, c *causes) Verdict {
+func (e *evaluator) verdict(claim *v1.NodeClaim, c *evidence) Verdict {
 	v := Verdict{State: Drifted, Reason: c.reason(), Changes: []Change{}}
 	switch {
 	case c.marked != nil:

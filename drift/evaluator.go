@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/provider"
@@ -19,7 +20,9 @@ type evaluator struct {
 	rules *provider.Rules
 
 	poolName, className string // as "Kind/name"
-	pool, class         stamp
+	pool, class         currentHash
+	// separateHash is the one that current claims carry, or "" if the provider has none.
+	separateHash string
 	// needsProof is set while the template has fields that our hash leaves out and Karpenter's
 	// annotation is not yet there to check it by.
 	needsProof bool
@@ -28,12 +31,12 @@ type evaluator struct {
 	requirementsDoubt string
 	tests             []classTest
 
-	history
+	launchCache
 	warnings map[Warning]struct{}
 }
 
-// stamp is the hash that current claims carry.
-type stamp struct {
+// currentHash is the hash that current claims carry.
+type currentHash struct {
 	key, versionKey string
 	hash, version   string
 	// fromSpec says that hash is ours, not copied from an annotation.
@@ -64,17 +67,17 @@ func newEvaluator(in Input) *evaluator {
 	if e.requirements, err = e.rules.Requirements(in.NodePool.Spec.Template.Spec.Requirements); err != nil {
 		e.requirementsDoubt = fmt.Sprintf("NodePool %s has a %v. Correct it, or upgrade nodedrift.", in.NodePool.Name, err)
 	}
-	e.stampPool()
-	e.stampClass()
+	e.readPool()
+	e.readClass()
 	return e
 }
 
-func (e *evaluator) stampPool() {
+func (e *evaluator) readPool() {
 	pool := e.NodePool
-	annotated := stamp{
+	annotated := currentHash{
 		hash: pool.Annotations[v1.NodePoolHashAnnotationKey], version: pool.Annotations[v1.NodePoolHashVersionAnnotationKey],
 	}
-	e.pool = stamp{hash: pool.Hash(), version: v1.NodePoolHashVersion, fromSpec: true}
+	e.pool = currentHash{hash: pool.Hash(), version: v1.NodePoolHashVersion, fromSpec: true}
 	observation := provider.PoolObservation(pool)
 	if observation == provider.Unstamped {
 		e.warn("NoObservedGeneration", e.poolName, noObservedGeneration)
@@ -110,7 +113,7 @@ func (e *evaluator) hasUnknownTemplateFields() bool {
 	})
 }
 
-func (e *evaluator) stampClass() {
+func (e *evaluator) readClass() {
 	class := e.NodeClass
 	if class == nil {
 		if len(e.NodeClaims) > 0 {
@@ -120,7 +123,10 @@ func (e *evaluator) stampClass() {
 	}
 	annotations := class.GetAnnotations()
 	if key := e.rules.HashKey(annotations); key != "" {
-		e.class = stamp{key: key, versionKey: key + "-version", hash: annotations[key], version: annotations[key+"-version"]}
+		e.class = currentHash{key: key, versionKey: key + "-version", hash: annotations[key], version: annotations[key+"-version"]}
+	}
+	if e.rules.SeparateHash.AppliesTo(e.class.version) {
+		e.separateHash = e.rules.HashSeparately(specOf(class), e.NodePool.Annotations)
 	}
 	switch provider.ClassObservation(class) {
 	case provider.Pending:
@@ -154,15 +160,17 @@ func (e *evaluator) stampClass() {
 	}
 }
 
-func poolStamp(claim *v1.NodeClaim) (hash, version string) {
+func poolHashOf(claim *v1.NodeClaim) (hash, version string) {
 	return claim.Annotations[v1.NodePoolHashAnnotationKey], claim.Annotations[v1.NodePoolHashVersionAnnotationKey]
 }
 
 func (e *evaluator) poolDiffers(claim *v1.NodeClaim) (differs bool, doubt string) {
-	hash, version := poolStamp(claim)
+	hash, version := poolHashOf(claim)
 	switch {
-	case hash == "" || version == "" || e.pool.hash == "":
+	case hash == "" || e.pool.hash == "":
 		return false, ""
+	case version == "":
+		return false, e.unversioned(e.poolName, hash, e.pool.hash)
 	case version != e.pool.version:
 		return false, versionDoubt(e.poolName, version, e.pool.version)
 	case e.pool.doubt != "":
@@ -187,7 +195,9 @@ func (e *evaluator) classDiffers(claim *v1.NodeClaim) (differs bool, doubt strin
 		if e.class.doubt == "" && e.rules.HashAnnotation != "" && claim.Annotations[e.rules.HashAnnotation] != "" {
 			e.warn("HashMissing", e.className, "it has no hash annotation although its claims do, so its hashed fields went unchecked")
 		}
-	case hash == "" || version == "" || e.class.hash == "" || e.class.version == "":
+	case hash == "" || e.class.hash == "":
+	case version == "" || e.class.version == "":
+		return false, cmp.Or(e.unversioned(e.className, hash, e.class.hash), e.class.doubt)
 	case version == e.class.version:
 		differs = hash != e.class.hash
 	case e.rules.NeverRestamps:
@@ -198,9 +208,34 @@ func (e *evaluator) classDiffers(claim *v1.NodeClaim) (differs bool, doubt strin
 	return differs, e.class.doubt
 }
 
+// separateDiffers compares a claim's [provider.SeparateHash] with one that is wanted, if any is.
+func (e *evaluator) separateDiffers(claim *v1.NodeClaim, wanted string) bool {
+	if wanted == "" || claim.Annotations[e.class.versionKey] != e.class.version {
+		return false
+	}
+	hash := claim.Annotations[e.rules.SeparateHash.Annotation]
+	return hash != "" && hash != wanted
+}
+
+// unversioned doubts hashes that differ while a version is missing. Karpenter does not compare
+// those, so it would leave the node as it is, whatever it was launched from.
+func (e *evaluator) unversioned(object, claimHash, hash string) (doubt string) {
+	if claimHash == hash {
+		return ""
+	}
+	e.warn("HashVersionMissing", object, "its hash differs from that of some claims, but a hash version annotation is missing, so Karpenter will not replace them")
+	return fmt.Sprintf("The claim's hash differs from that of %s, but one of them has no hash version annotation, so Karpenter does not compare them. "+
+		"Restore the annotation, or delete the claim.", object)
+}
+
+func specOf(class *unstructured.Unstructured) map[string]any {
+	spec, _ := class.Object["spec"].(map[string]any)
+	return spec
+}
+
 func versionDoubt(object, claimVersion, version string) string {
 	return fmt.Sprintf("The claim has hash version %s and %s has %s, so their hashes cannot be compared. "+
-		"Karpenter restamps claims after an upgrade: wait for that.", claimVersion, object, version)
+		"Karpenter rewrites claims' hashes after an upgrade: wait for that.", claimVersion, object, version)
 }
 
 func (e *evaluator) warn(code, object, message string) {

@@ -6,18 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
-const (
-	requirementsPath = "spec.template.spec.requirements"
-	kubeletHash      = "compatibility.karpenter.k8s.aws/kubelet-drift-hash"
-)
+const requirementsPath = "spec.template.spec.requirements"
 
 // explanation gathers every cause of one claim's drift into its verdict.
 type explanation struct {
@@ -26,26 +21,34 @@ type explanation struct {
 	launch  *launch
 	taken   snapshot.Taken
 	verdict *Verdict
+	// selectorEdited says that the verdict lists an edit of a selector since launch.
+	selectorEdited bool
 }
 
-func (e *evaluator) explain(claim *v1.NodeClaim, c *causes, v *Verdict) {
+func (e *evaluator) explain(claim *v1.NodeClaim, c *evidence, v *Verdict) {
 	x := explanation{evaluator: e, claim: claim, verdict: v}
 	if e.NodePool == nil {
 		v.Origin, v.Partial, v.Message = OriginUnknown, true, c.doubt
 		return
 	}
 	x.launch, x.taken = e.launchOf(claim)
+	if x.launch == nil || !x.launch.sameClassKind {
+		x.launch = cmp.Or(e.launchByManifest(claim, c), x.launch)
+	}
 	if c.pool {
 		x.template()
 	}
 	for _, r := range c.requirements {
-		x.add(requirementOrigin(r, claim), requirementChange(e.poolName, r, claim))
+		x.add(e.requirementOrigin(r, claim), requirementChange(e.poolName, r, claim))
 	}
 	if c.class {
 		x.classHash()
 	}
+	if c.separate {
+		x.separateHash(c.class)
+	}
 	explained := v.Reason == ReasonNodePool && c.pool || v.Reason == ReasonRequirements && len(c.requirements) > 0 ||
-		v.Reason == ReasonNodeClass && c.class
+		v.Reason == ReasonNodeClass && (c.class || c.separate)
 	for _, m := range c.mismatches {
 		x.resolved(m.check, Change{Object: e.className, Path: m.Path, From: orAbsent(m.Has), To: orAbsent(m.Wants), Basis: BasisObserved, Message: m.Sentence})
 		explained = explained || names(m.check, v.Reason)
@@ -55,6 +58,16 @@ func (e *evaluator) explain(claim *v1.NodeClaim, c *causes, v *Verdict) {
 	}
 	if x.launch != nil {
 		x.masked(c)
+	}
+	if slices.ContainsFunc(c.requirements, func(r *provider.Requirement) bool { return e.requirementOrigin(r, claim) == OriginUnknown }) {
+		x.say(fmt.Sprintf("%s was never edited: the provider did not label the node as it was asked to, or the label was changed since.", e.poolName))
+	}
+	switch {
+	case !x.selectorEdited || x.taken.AtLaunch:
+	case x.launch.basis == BasisManifest:
+		x.say("No hash covers selectors, so the old manifest's are taken on trust.")
+	default:
+		x.say(lateSnapshot)
 	}
 	v.Origin = cmp.Or(v.Origin, OriginUnknown)
 }
@@ -73,6 +86,12 @@ func (x *explanation) say(sentence string) {
 
 func (x *explanation) template() {
 	changes, complete := x.templateChanges(x.claim, x.launch)
+	if len(changes) == 0 && x.poolNeverEdited(x.claim) {
+		x.add(OriginUnknown)
+		x.verdict.Partial = true
+		x.say(fmt.Sprintf("The claim's hash is not that of %s, which was never edited.", x.poolName))
+		return
+	}
 	x.add(OriginNodePool, changes...)
 	if !complete || len(changes) == 0 {
 		x.verdict.Partial = true
@@ -88,21 +107,6 @@ func requirementChange(pool string, r *provider.Requirement, claim *v1.NodeClaim
 	return c
 }
 
-// requirementOrigin allows for a lapsed reservation, which relabels a node that nobody touched.
-func requirementOrigin(r *provider.Requirement, claim *v1.NodeClaim) Origin {
-	if !relabelled(r.Key) || !failsOwnSpec(new(provider.Rules), claim, r.Key) {
-		return OriginNodePool
-	}
-	// The lapse is the cause only if the pool would still take the node as it was launched.
-	for _, own := range claim.Spec.Requirements {
-		if own.Key == r.Key && own.Operator == corev1.NodeSelectorOpIn &&
-			!slices.ContainsFunc(own.Values, func(value string) bool { return r.Allows(map[string]string{r.Key: value}) }) {
-			return OriginNodePool
-		}
-	}
-	return OriginCloud
-}
-
 func (x *explanation) classHash() {
 	if x.launch == nil || !x.launch.sameClassKind {
 		if x.classUneditedSince(x.claim) {
@@ -116,11 +120,11 @@ func (x *explanation) classHash() {
 		} else {
 			x.say(fmt.Sprintf("The hash of %s went from %s to %s.", x.className, x.claim.Annotations[x.class.key], x.class.hash))
 		}
-		x.say("Naming the fields takes a snapshot, which nodedrift's controller stores at launch.")
+		x.say("Naming the fields takes a snapshot, which nodedrift's controller stores at launch, or the old manifest: 'nodedrift explain --was PATH'.")
 		return
 	}
-	hashed := changesOf(x.className, BasisSnapshot, x.launch.classChanges, provider.EffectDrift)
-	unknown := changesOf(x.className, BasisSnapshot, x.launch.classChanges, provider.EffectUnknown)
+	hashed := changesOf(x.className, x.launch.basis, x.launch.classChanges, provider.EffectDrift)
+	unknown := changesOf(x.className, x.launch.basis, x.launch.classChanges, provider.EffectUnknown)
 	for i := range unknown {
 		unknown[i].Message = "nodedrift does not know whether this field is hashed"
 	}
@@ -135,6 +139,36 @@ func (x *explanation) classHash() {
 	}
 }
 
+// separateHash is told whether the class hash differs too, whose changes then include this field's.
+func (x *explanation) separateHash(listed bool) {
+	separate := x.rules.SeparateHash
+	if _, overridden := x.NodePool.Annotations[separate.PoolAnnotation]; overridden {
+		x.add(OriginNodePool)
+		x.verdict.Partial = true
+		x.say(fmt.Sprintf("The claim was not launched with the %s in the annotation %s of %s.", separate.Field, separate.PoolAnnotation, x.poolName))
+		return
+	}
+	if x.launch != nil {
+		if changes := changesOf(x.className, x.launch.basis, under(x.launch.classChanges, separate.Field), provider.EffectDrift); len(changes) > 0 {
+			if !listed {
+				x.add(OriginNodeClass, changes...)
+			}
+			return
+		}
+	}
+	// The pool may have had the annotation, which leaves no trace.
+	x.add(x.blameClass())
+	x.verdict.Partial = true
+	x.say(fmt.Sprintf("The claim was not launched with spec.%s of %s, which this release of the provider hashes apart.", separate.Field, x.className))
+}
+
+func (x *explanation) blameClass() Origin {
+	if x.NodeClass != nil && x.classUneditedSince(x.claim) {
+		return OriginUnknown
+	}
+	return OriginNodeClass
+}
+
 func (x *explanation) hashMovedAlone() {
 	x.add(OriginUnknown)
 	x.say(fmt.Sprintf("The hash of %s moved without a change to its spec. "+
@@ -147,25 +181,21 @@ func (x *explanation) resolved(check *provider.Check, seen ...Change) {
 	if x.launch != nil && x.launch.sameClassKind {
 		edits = under(x.launch.classChanges, check.Selector)
 	}
-	spec, _ := x.NodeClass.Object["spec"].(map[string]any)
 	origin := OriginUnknown
 	switch {
 	case len(edits) > 0:
-		origin = OriginNodeClass
-		if !x.taken.AtLaunch && !strings.Contains(x.verdict.Message, lateSnapshot) {
-			x.say(lateSnapshot)
-		}
+		origin, x.selectorEdited = OriginNodeClass, true
+		x.add(origin, changesOf(x.className, x.launch.basis, edits, provider.EffectSelector)...)
 	case check.Selector == "", x.launch != nil && x.launch.sameClassKind && x.taken.AtLaunch, x.classUneditedSince(x.claim):
 		origin = OriginCloud
-	case check.ByID(spec) && len(seen) > 0:
+	case check.ByID(specOf(x.NodeClass)) && len(seen) > 0, x.onlyAnEditExplains(check, x.claim):
 		origin = OriginNodeClass
 	}
-	x.add(origin, changesOf(x.className, BasisSnapshot, edits, provider.EffectSelector)...)
 	x.add(origin, seen...)
 }
 
 // masked adds the causes that only the snapshot shows, which Karpenter's first reason hides.
-func (x *explanation) masked(c *causes) {
+func (x *explanation) masked(c *evidence) {
 	for i := range x.rules.Checks {
 		check := &x.rules.Checks[i]
 		told := names(check, x.verdict.Reason) || slices.ContainsFunc(c.mismatches, func(m mismatch) bool { return m.check == check })
@@ -179,39 +209,21 @@ func (x *explanation) masked(c *causes) {
 	}
 }
 
-// classUneditedSince reports whether the objects prove that the class has the spec that a claim was launched from.
-func (e *evaluator) classUneditedSince(claim *v1.NodeClaim) bool {
-	if claim.Spec.NodeClassRef == nil || claim.Spec.NodeClassRef.Name != e.NodeClass.GetName() {
-		return false
-	}
-	generation, launched := e.NodeClass.GetGeneration(), claim.CreationTimestamp
-	if created := e.NodeClass.GetCreationTimestamp(); generation == 1 && !launched.Before(&created) {
-		return true
-	}
-	// Karpenter resets this condition at every edit of the pool or its class.
-	for _, c := range e.NodePool.GetConditions() {
-		if c.Type == v1.ConditionTypeNodeRegistrationHealthy && c.Status == metav1.ConditionTrue {
-			return e.NodePool.Status.NodeClassObservedGeneration == generation && c.LastTransitionTime.Before(&launched)
-		}
-	}
-	return false
-}
-
 // unseen passes on a reason of Karpenter's that the objects do not bear out.
 func (x *explanation) unseen(doubt string) {
 	reason := x.verdict.Reason
 	x.verdict.Partial = true
 	check := x.check(reason)
 	switch {
+	case (reason == ReasonNodePool || reason == ReasonRequirements) && x.poolNeverEdited(x.claim), reason == ReasonNodeClass && x.blameClass() == OriginUnknown:
+		x.add(OriginUnknown)
+		x.say(cmp.Or(doubt, "Karpenter gave this reason, but the objects show no such difference and no edit since the launch."))
 	case reason == ReasonNodePool || reason == ReasonRequirements:
 		x.add(OriginNodePool)
-		x.say(cmp.Or(doubt, "The NodePool no longer differs in that way. If it was reverted, Karpenter is about to clear the mark."))
-	case reason == ReasonNodeClass && doubt == "" && x.claim.Annotations[kubeletHash] != "":
-		x.add(OriginNodeClass)
-		x.say("The class's hash shows no difference. This release of the AWS provider hashes spec.kubelet apart, so look there.")
+		x.say(cmp.Or(doubt, "The NodePool no longer differs in that way. If it was reverted, Karpenter is about to remove its Drifted condition."))
 	case reason == ReasonNodeClass:
 		x.add(OriginNodeClass)
-		x.say(cmp.Or(doubt, "The hash annotations show no difference. If the NodeClass was reverted, Karpenter is about to clear the mark."))
+		x.say(cmp.Or(doubt, "The hash annotations show no difference. If the NodeClass was reverted, Karpenter is about to remove its Drifted condition."))
 	case reason == reasonInstanceType:
 		x.add(OriginCloud)
 		x.say("The cloud no longer offers this instance type in this zone and capacity type. Its catalogue is not visible in Kubernetes.")

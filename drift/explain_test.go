@@ -129,6 +129,8 @@ func TestOriginOfAnImage(t *testing.T) {
 	runVerdicts(t, onAWS, []verdictCase{
 		image("the class was never edited", drift.OriginCloud, (*scene).newImage),
 		image("a pinned release also moves with Kubernetes", drift.OriginUnknown, edited),
+		image("a pinned release, and Kubernetes is the same", drift.OriginNodeClass, func(s *scene) { edited(s); s.runs("v1.34.2-eks-1", "1.34") }),
+		image("a pinned release, and Kubernetes is newer", drift.OriginUnknown, func(s *scene) { edited(s); s.runs("v1.33.5-eks-1", "1.34") }),
 		image("an id moves only by an edit", drift.OriginNodeClass, func(s *scene) {
 			s.editClass("amiFamily", `"AL2023"`)
 			s.editClass("amiSelectorTerms", `[{"id": "ami-new"}]`)
@@ -155,6 +157,19 @@ func TestOriginOfAnImage(t *testing.T) {
 	})
 }
 
+func (s *scene) runs(kubelet, images string) {
+	s.Nodes = map[string]*corev1.Node{s.claim.Status.NodeName: {Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}}}
+	for _, image := range s.NodeClass.Object["status"].(map[string]any)["amis"].([]any) {
+		image.(map[string]any)["name"] = "amazon-eks-node-al2023-x86_64-standard-" + images + "-v20261101"
+	}
+}
+
+func TestOriginAfterRecordedEdits(t *testing.T) {
+	for _, name := range []string{"after-alias-bumped", "after-group-replaced", "after-tag-changed"} {
+		NewWithT(t).Expect(drift.Evaluate(recorded(t, "aws-live/"+name, "general")).Verdicts).To(HaveEach(HaveField("Origin", drift.OriginNodeClass)), name)
+	}
+}
+
 func TestCloudNeverHidesAnEdit(t *testing.T) {
 	lapsed := func(allowed ...string) *scene {
 		s := onAWS(t)
@@ -176,10 +191,6 @@ func TestClassDriftWithoutASnapshot(t *testing.T) {
 	runVerdicts(t, onAWS, []verdictCase{
 		{name: "the class was never edited", arrange: func(s *scene) { annotate(s.NodeClass, awsHash, "1") },
 			want: "NodeClassDrift", message: "without a change to its spec", origin: drift.OriginUnknown},
-		{name: "the kubelet has a hash of its own", arrange: func(s *scene) {
-			s.claim.Annotations["compatibility.karpenter.k8s.aws/kubelet-drift-hash"] = "1"
-			s.mark("NodeClassDrift")
-		}, want: "NodeClassDrift", message: "spec.kubelet", origin: drift.OriginNodeClass},
 		{name: "the class is being deleted", arrange: func(s *scene) {
 			s.NodeClass.SetDeletionTimestamp(new(metav1.NewTime(s.Now)))
 			s.NodeClass.SetGeneration(2)

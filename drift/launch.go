@@ -33,7 +33,7 @@ type Launch struct {
 // prove. It fails if they prove nothing. in.NodeClaims is not read.
 func LaunchOf(in Input, claim *v1.NodeClaim) (Launch, error) {
 	in.NodeClaims = []*v1.NodeClaim{claim}
-	e := newEvaluator(in)
+	e := newEvaluator(in.withOwnClass())
 	s, record, err := e.Snapshots.For(claim)
 	if s != nil {
 		l := Launch{NodeClaim: claim.Name, Basis: BasisSnapshot, TakenAt: record.At, AtLaunch: record.AtLaunch, NodePool: s.NodePool, NodeClass: s.NodeClass}
@@ -47,7 +47,7 @@ func LaunchOf(in Input, claim *v1.NodeClaim) (Launch, error) {
 	}
 
 	none := cmp.Or(err, errors.New("no snapshot is stored"))
-	hash, _ := poolStamp(claim)
+	hash, _ := poolHashOf(claim)
 	if in.NodePool == nil || e.reconstruction(hash) == nil {
 		return Launch{}, fmt.Errorf("NodeClaim %s: %w, and its hash proves no template; nodedrift's controller stores snapshots for new claims", claim.Name, none)
 	}
@@ -60,7 +60,7 @@ func LaunchOf(in Input, claim *v1.NodeClaim) (Launch, error) {
 	delete(l.NodePool.Spec, "disruption")
 	unstructured.RemoveNestedField(l.NodePool.Spec, "template", "spec", "requirements")
 
-	class := in.NodeClass
+	class := e.NodeClass
 	if class == nil || e.class.hash == "" || provider.ClassObservation(class) == provider.Pending || claim.Annotations[e.class.key] != e.class.hash ||
 		claim.Spec.NodeClassRef == nil || claim.Spec.NodeClassRef.Name != class.GetName() {
 		l.Message += " What its NodeClass was then is not known."

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
@@ -14,27 +15,31 @@ import (
 )
 
 const (
-	// flap is how long a claim may look drifted while Karpenter is still filling it in.
-	flap = 10 * time.Second
-	// youth is how soon after its creation a claim must drift to suggest a loop.
-	youth = 5 * time.Minute
+	// transientDrift is how long a claim may look drifted while Karpenter is still filling it in.
+	transientDrift = 10 * time.Second
+	// recheck is how often Karpenter judges a claim again.
+	recheck = 5 * time.Minute
+	// longestPeriod allows for the check of the instance type, which waits until a claim is an hour old.
+	longestPeriod = 2 * time.Hour
 )
 
 // loopFinder looks through a pool's drifted claims for a sign that replacing them cannot help.
 type loopFinder struct {
-	proof   *Loop
-	witness *v1.NodeClaim // the newest claim that bears the proof out
-	young   map[launchKey]*generations
+	proof       *Loop
+	sampleClaim *v1.NodeClaim // the newest claim that bears the proof out
+	alike       map[launchKey][]generation
 }
 
 // launchKey groups claims that were launched alike and drifted alike. Two edits in quick
 // succession also drift young claims twice, but those were launched differently.
 type launchKey struct{ reason, poolHash, classHash, image string }
 
-type generations struct {
-	count      int
-	firstDrift time.Time
-	newest     *v1.NodeClaim
+// generation is a claim that Karpenter has marked.
+type generation struct {
+	claim   *v1.NodeClaim
+	drifted time.Time
+	// age is how old it was then, or zero if it had not initialized.
+	age time.Duration
 }
 
 // newer breaks ties by name, so that the order of the input does not matter.
@@ -42,85 +47,109 @@ func newer(claim, than *v1.NodeClaim) bool {
 	return than == nil || cmp.Or(claim.CreationTimestamp.Compare(than.CreationTimestamp.Time), cmp.Compare(than.Name, claim.Name)) > 0
 }
 
-// endedAfter reports whether a later claim came up current, which a loop would not allow.
-func endedAfter(last *v1.NodeClaim, claims []*v1.NodeClaim, verdicts []Verdict) bool {
-	for i, claim := range claims {
-		if verdicts[i].State == Current && claim.CreationTimestamp.After(last.CreationTimestamp.Time) &&
-			kube.TrueCondition(claim, v1.ConditionTypeInitialized) != nil {
+// endedAfter reports whether a later claim is current past the age at which the loop would have drifted it.
+func endedAfter(last generation, in Input, verdicts []Verdict) bool {
+	for i, claim := range in.NodeClaims {
+		outlived := last.age <= recheck || in.Now.Sub(claim.CreationTimestamp.Time) > last.age+recheck
+		if verdicts[i].State == Current && claim.CreationTimestamp.After(last.claim.CreationTimestamp.Time) &&
+			outlived && kube.IsTrue(claim, v1.ConditionTypeInitialized) {
 			return true
 		}
 	}
 	return false
 }
 
-func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *causes) {
+func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *evidence) {
 	if c.launched == nil {
 		return
 	}
-	if !c.pool && !c.class && e.Now.Sub(c.launched.LastTransitionTime.Time).Abs() >= flap && newer(claim, f.witness) {
+	if !c.pool && !c.class && e.Now.Sub(c.launched.LastTransitionTime.Time).Abs() >= transientDrift && newer(claim, f.sampleClaim) {
 		if i := slices.IndexFunc(c.requirements, func(r *provider.Requirement) bool {
 			return !relabelled(r.Key) && failsOwnSpec(e.rules, claim, r.Key)
 		}); i >= 0 {
-			f.proof, f.witness = provedLoop(c.requirements[i], claim), claim
+			f.proof, f.sampleClaim = provedLoop(c.requirements[i], claim), claim
 		}
 	}
 
 	if c.marked == nil || c.marked.Reason == ReasonRequirements {
 		return
 	}
-	// An edit since the launch may be the very fix. It also changes the mark's reason, and keeps its time.
-	if c.pool || e.class.doubt != "" || c.class && !e.classUneditedSince(claim) {
+	// An edit since the launch may be the very fix. It also changes Karpenter's reason, and keeps its time.
+	if c.pool || c.separate || len(c.requirements) > 0 || e.class.doubt != "" || c.class && !e.classUneditedSince(claim) {
 		return
 	}
-	created, drifted := claim.CreationTimestamp.Time, c.marked.LastTransitionTime.Time
-	initialized := kube.TrueCondition(claim, v1.ConditionTypeInitialized)
-	young := drifted.Sub(created) <= youth || initialized != nil && drifted.Before(initialized.LastTransitionTime.Time)
-	if !young || e.Now.Sub(drifted).Abs() < flap {
+	g := generation{claim: claim, drifted: c.marked.LastTransitionTime.Time}
+	if initialized := kube.TrueCondition(claim, v1.ConditionTypeInitialized); initialized == nil || !g.drifted.Before(initialized.LastTransitionTime.Time) {
+		g.age = g.drifted.Sub(claim.CreationTimestamp.Time)
+	}
+	if g.age > longestPeriod || e.Now.Sub(g.drifted).Abs() < transientDrift {
 		return
 	}
 	if l, _ := e.launchOf(claim); l != nil && editsASelector(l.classChanges) {
 		return
 	}
-	hash, _ := poolStamp(claim)
+	hash, _ := poolHashOf(claim)
 	key := launchKey{c.marked.Reason, hash, claim.Annotations[e.class.key], claim.Status.ImageID}
-	if f.young == nil {
-		f.young = map[launchKey]*generations{}
+	if f.alike == nil {
+		f.alike = map[launchKey][]generation{}
 	}
-	g := f.young[key]
-	if g == nil {
-		g = &generations{firstDrift: drifted}
-		f.young[key] = g
+	f.alike[key] = append(f.alike[key], g)
+}
+
+// repeats reports whether g was launched after the earlier claim had drifted, and drifted at the same
+// age. One that was created just after may have raced the same edit. Where both ran for a while, g
+// must also have come within that while, as a replacement would.
+func (g generation) repeats(earlier generation) bool {
+	gap := g.claim.CreationTimestamp.Sub(earlier.drifted)
+	if g.age <= recheck && earlier.age <= recheck {
+		return gap >= transientDrift
 	}
-	g.count++
-	if drifted.Before(g.firstDrift) {
-		g.firstDrift = drifted
+	return gap >= transientDrift && gap <= earlier.age && min(g.age, earlier.age) > 2*recheck && (g.age-earlier.age).Abs() <= recheck
+}
+
+// lastRepeat returns the newest claim that repeats another, or nil.
+func lastRepeat(alike []generation) *generation {
+	if len(alike) < 2 {
+		return nil
 	}
-	if newer(claim, g.newest) {
-		g.newest = claim
+	slices.SortFunc(alike, func(a, b generation) int { return a.drifted.Compare(b.drifted) })
+	var last *generation
+	for i, g := range alike {
+		before, _ := slices.BinarySearchFunc(alike, g.claim.CreationTimestamp.Time, func(g generation, t time.Time) int { return g.drifted.Compare(t) })
+		if (last == nil || newer(g.claim, last.claim)) && slices.ContainsFunc(alike[:before], g.repeats) {
+			last = &alike[i]
+		}
 	}
+	return last
 }
 
 func (f *loopFinder) result(in Input, verdicts []Verdict) *Loop {
-	if f.proof != nil && !endedAfter(f.witness, in.NodeClaims, verdicts) {
+	if f.proof != nil && !endedAfter(generation{claim: f.sampleClaim}, in, verdicts) {
 		return f.proof
 	}
-	var found *generations
-	for _, g := range f.young {
-		// A claim created just after another drifted may have raced the same edit.
-		again := g.count > 1 && g.newest.CreationTimestamp.Sub(g.firstDrift) >= flap
-		if again && (found == nil || newer(g.newest, found.newest)) {
-			found = g
+	var last *generation
+	var count int
+	for _, alike := range f.alike {
+		if g := lastRepeat(alike); g != nil && (last == nil || newer(g.claim, last.claim)) {
+			last, count = g, len(alike)
 		}
 	}
-	if found == nil || endedAfter(found.newest, in.NodeClaims, verdicts) {
+	if last == nil || endedAfter(*last, in, verdicts) {
 		return nil
 	}
-	newest := verdicts[slices.Index(in.NodeClaims, found.newest)]
-	message := fmt.Sprintf("Inferred: %d claims, one after another, drifted with %s soon after they were created.", found.count, newest.Reason)
+	newest, when := verdicts[slices.Index(in.NodeClaims, last.claim)], "soon"
+	if last.age > recheck {
+		when = fmt.Sprintf("about %.0f minutes", last.age.Minutes())
+	}
+	message := fmt.Sprintf("Inferred: %d claims, one after another, drifted with %s %s after they were created.", count, newest.Reason, when)
 	for _, c := range newest.Changes {
 		if c.Basis == BasisObserved && c.From != nil && c.To != nil {
 			message += fmt.Sprintf(" The newest has %v where %s of %s has %v.", c.From, c.Path, c.Object, c.To)
 		}
+	}
+	if newest.Reason == reasonInstanceType {
+		message += fmt.Sprintf(" The newest is a %s, which the provider launches and does not list: exclude it in the pool's requirements.",
+			cmp.Or(last.claim.Labels[corev1.LabelInstanceTypeStable], "type"))
 	}
 	return &Loop{Reason: newest.Reason, Inferred: true, Message: message}
 }
@@ -154,7 +183,7 @@ func ownRequirement(rules *provider.Rules, claim *v1.NodeClaim, key string) *pro
 	return nil
 }
 
-// relabelled finds the labels that change on a running node when its reservation lapses.
+// relabelled finds the labels that change on a running node when its reservation ends.
 func relabelled(key string) bool {
 	return key == v1.CapacityTypeLabelKey || strings.Contains(key, "reservation")
 }

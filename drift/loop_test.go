@@ -45,7 +45,7 @@ func TestProvedLoop(t *testing.T) {
 	s = unlabelled()
 	s.NodeClaims = nil
 	s.relaunch(time.Second, 400*time.Millisecond, "RequirementsDrifted")
-	g.Expect(s.loop()).To(BeNil(), "a flap")
+	g.Expect(s.loop()).To(BeNil(), "transient")
 
 	s = onAWS(t)
 	s.require("flex", "In", "false")
@@ -89,7 +89,27 @@ func TestInferredLoop(t *testing.T) {
 
 	g.Expect(twice(5*time.Minute, 5*time.Minute, time.Minute).loop()).To(BeNil(), "one upgrade caught both")
 	g.Expect(twice(10*time.Hour, 5*time.Hour, time.Hour).loop()).To(BeNil(), "both ran for a while")
-	g.Expect(twice(5*time.Minute, time.Second, 400*time.Millisecond).loop()).To(BeNil(), "the second is a flap")
+	g.Expect(twice(5*time.Minute, time.Second, 400*time.Millisecond).loop()).To(BeNil(), "the second is transient")
+}
+
+func TestALoopOfAnHour(t *testing.T) {
+	g := NewWithT(t)
+	const reason = "InstanceTypeNotFound"
+	twice := func(secondAgo, secondDelay time.Duration) *scene {
+		s := onMetal(t)
+		s.NodeClaims = nil
+		s.relaunch(200*time.Minute, 61*time.Minute, reason)
+		s.relaunch(secondAgo, secondDelay, reason)
+		return s
+	}
+	s := twice(138*time.Minute, 64*time.Minute)
+	s.relaunch(50*time.Minute, 0, "")
+	g.Expect(s.loop()).To(And(HaveField("Reason", reason), HaveField("Message", ContainSubstring("about 64 minutes"))))
+	s.relaunch(72*time.Minute, 0, "")
+	g.Expect(s.loop()).To(BeNil(), "a later claim has passed the check")
+
+	g.Expect(twice(199*time.Minute, 61*time.Minute).loop()).To(BeNil(), "one change caught both")
+	g.Expect(twice(138*time.Minute, 30*time.Minute).loop()).To(BeNil(), "they drifted at different ages")
 }
 
 func TestTwoEditsOfASelectorAreNoLoop(t *testing.T) {

@@ -102,8 +102,19 @@ const azureImage = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Comput
 func onAzure(tb testing.TB) *scene {
 	s := onCloud(tb, "karpenter.azure.com/v1beta1", "AKSNodeClass", "karpenter.azure.com/aksnodeclass-hash", "v3", azureImage+"1",
 		`"spec": {"imageFamily": "Ubuntu", "osDiskSizeGB": 128}, "status": {"kubernetesVersion": "1.33.2", "images": [{"id": "`+azureImage+`1"}]}`)
+	s.useHashVersion("v3")
 	s.Nodes = map[string]*corev1.Node{s.claim.Status.NodeName: {Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.33.2"}}}}
 	return s
+}
+
+// useHashVersion gives the class and the claim the provider's own number under an exact version.
+func (s *scene) useHashVersion(version string) {
+	rules := provider.Set(nil).For(s.NodeClass.GroupVersionKind().GroupKind())
+	hash := strconv.FormatUint(rules.Hash(s.NodeClass.Object["spec"].(map[string]any), version), 10)
+	for key, value := range map[string]string{rules.HashAnnotation: hash, rules.HashAnnotation + "-version": version} {
+		annotate(s.NodeClass, key, value)
+		s.claim.Annotations[key] = value
+	}
 }
 
 func onGCP(tb testing.TB) *scene {
@@ -169,7 +180,11 @@ func (s *scene) observeClass() {
 // provider's would, which e2e/aws shows; that of any other class moves to an arbitrary number.
 func (s *scene) editClass(name, value string) {
 	rules := provider.Set(nil).For(s.NodeClass.GroupVersionKind().GroupKind())
-	hash := func() uint64 { return provider.AWS().Hash(s.NodeClass.Object["spec"].(map[string]any), "v5") }
+	version := "v5"
+	if s.NodeClass.GetAnnotations()[awsHash+"-version"] == "v3" {
+		version = "v3"
+	}
+	hash := func() uint64 { return provider.AWS().Hash(s.NodeClass.Object["spec"].(map[string]any), version) }
 	key, before := rules.HashKey(s.NodeClass.GetAnnotations()), hash()
 	set(s.NodeClass, "spec", name, value)
 	delta := uint64(2)

@@ -38,6 +38,13 @@ func TestPredictClassEdits(t *testing.T) {
 		annotate(s.NodeClass, awsHash+"-version", "v99")
 		s.claim.Annotations[awsHash+"-version"] = "v99"
 	}
+	oldFamily := func(then func(*scene)) func(*scene) {
+		return func(s *scene) {
+			set(s.NodeClass, "spec", "imageFamily", `"Ubuntu2204"`)
+			s.useHashVersion("v3")
+			then(s)
+		}
+	}
 	captured := func(then func(*scene)) func(*scene) { return func(s *scene) { s.capture(true); then(s) } }
 
 	// The manifest is the class as the claim was launched from it, with field set to value.
@@ -53,8 +60,8 @@ func TestPredictClassEdits(t *testing.T) {
 		{"a harmless field", onAWS, nil, "ipPrefixCount", `1`, "", ""},
 		{"the family spelt out", onAWS, nil, "amiFamily", `"AL2023"`, "", ""},
 		{"another family", onAWS, nil, "amiSelectorTerms", `[{"alias": "al2@v1"}]`, drift.WillDrift, "NodeClassDrift"},
-		{"another release", onAWS, nil, "amiSelectorTerms", newAlias, drift.MayDrift, "AMIDrift"},
-		{"other subnets", onAWS, nil, "subnetSelectorTerms", `[{"id": "s"}]`, drift.MayDrift, "SubnetDrift"},
+		{"another release", onAWS, nil, "amiSelectorTerms", newAlias, drift.WillDrift, "AMIDrift"},
+		{"other subnets", onAWS, nil, "subnetSelectorTerms", `[{"id": "s"}]`, drift.WillDrift, "SubnetDrift"},
 		{"a misspelt field", onAWS, nil, "tagz", `{}`, drift.MayDrift, "NodeClassDrift"},
 		{"not launched", onAWS, func(s *scene) { s.claim.Status = v1.NodeClaimStatus{} }, "role", `"x"`, "", ""},
 		{"deleting", onAWS, func(s *scene) { s.claim.DeletionTimestamp = &metav1.Time{} }, "role", `"x"`, "", ""},
@@ -65,12 +72,12 @@ func TestPredictClassEdits(t *testing.T) {
 		{"a revert by snapshot", onAWS, captured(role), "", "", drift.WillRecover, "NodeClassDrift"},
 		{"a third version", onAWS, captured(role), "role", `"third"`, "", ""},
 		{"a revert that leaves another cause", onAWS, func(s *scene) { role(s); s.newImage() }, "", "", "", ""},
-		{"a revert after an upgrade that restamped the claim", onAWS, func(s *scene) {
+		{"a revert after an upgrade that rewrote the claim's hash", onAWS, func(s *scene) {
 			version := func(v string) {
 				annotate(s.NodeClass, awsHash+"-version", v)
 				s.claim.Annotations[awsHash+"-version"] = v
 			}
-			version("v4")
+			s.useHashVersion("v4")
 			captured(role)(s)
 			version("v5")
 			annotate(s.NodeClass, awsHash, "5")
@@ -124,6 +131,19 @@ func TestPredictClassEdits(t *testing.T) {
 		{"an unknown kind, a field of unknown source", onMetal, func(s *scene) { set(s.NodeClass, "spec", "disk", "20") }, "", "", drift.MayDrift, "NodeClassDrift"},
 
 		{"Azure tags", onAzure, nil, "tags", `{"a": "b"}`, "", ""},
+		{"Azure, an old default", onAzure, oldFamily(func(*scene) {}), "imageFamily", "null", "", ""},
+		{"Azure, an old default that an update is credited with", onAzure, oldFamily(func(s *scene) {
+			annotate(s.NodeClass, lastApplied, `{"spec": {}}`)
+			managed(s, `{"f:spec": {"f:imageFamily": {}}}`)
+			entries := s.NodeClass.GetManagedFields()
+			entries[0].Operation = metav1.ManagedFieldsOperationUpdate
+			s.NodeClass.SetManagedFields(entries)
+		}), "imageFamily", "null", "", ""},
+		{"Azure, an old default that was applied", onAzure, oldFamily(func(s *scene) { annotate(s.NodeClass, lastApplied, `{"spec": {"imageFamily": "Ubuntu2204"}}`) }),
+			"imageFamily", "null", drift.WillDrift, "NodeClassDrift"},
+		{"Azure, an old default that a manager owns", onAzure, oldFamily(func(s *scene) { managed(s, `{"f:spec": {"f:imageFamily": {}}}`) }),
+			"imageFamily", "null", drift.WillDrift, "NodeClassDrift"},
+		{"Azure, the new default spelt out", onAzure, oldFamily(func(*scene) {}), "", "", drift.WillDrift, "NodeClassDrift"},
 		{"Azure disk", onAzure, nil, "osDiskSizeGB", `64`, drift.WillDrift, "NodeClassDrift"},
 		{"GCP labels", onGCP, nil, "labels", `{"a": "b"}`, drift.WillDrift, "NodeClassDrift"},
 		{"GCP hashes the literal family", onGCP, nil, "imageFamily", `"ContainerOptimizedOS"`, drift.WillDrift, "NodeClassDrift"},

@@ -3,6 +3,7 @@ package drift
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,14 +15,17 @@ import (
 const (
 	// The budgets bound the hashes tried in each of a search's three passes.
 	searchBudget, shortSearchBudget = 3000, 100
-	// mostWitnesses is how many claims of one hash are searched.
-	mostWitnesses = 3
+	// mostSampleClaims is how many claims of one hash are searched.
+	mostSampleClaims = 3
 )
 
 // A choice is one yes-or-no question about the old template, such as whether it had a label that
 // the claim has.
 type choice struct {
 	apply func(*v1.NodeClaimTemplate)
+	// part is the part of the template that a yes adds to, and term what it adds to that part's hash.
+	part int
+	term uint64
 	// guess is the likeliest answer, and unchanged the answer if the template lost nothing.
 	guess, unchanged bool
 	// doubtful marks the guesses that are wrong often enough to be varied first.
@@ -32,7 +36,11 @@ type choice struct {
 // spec, labels and annotations allow. Only an equal hash counts, so the result is proved or nil.
 // Templates are tried in order of their distance from a good guess.
 func reconstruct(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *provider.Rules, budget int) *v1.NodeClaimTemplate {
-	want, _ := poolStamp(claim)
+	want, _ := poolHashOf(claim)
+	wanted, err := strconv.ParseUint(want, 10, 64)
+	if err != nil {
+		return nil
+	}
 	choices := slices.Concat(shapeChoices(claim, current), annotationChoices(claim, current, rules), labelChoices(claim, current, rules))
 	var doubtful, all []int
 	guess, unchanged := make([]bool, len(choices)), make([]bool, len(choices))
@@ -44,19 +52,28 @@ func reconstruct(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *prov
 	}
 
 	var pool v1.NodePool
+	hasher := templateHasher{claim: claim, choices: choices, specs: map[uint64]uint64{}}
 	proves := func(answers []bool) bool {
-		pool.Spec.Template = v1.NodeClaimTemplate{Spec: launchSpec(claim)}
-		for i, yes := range answers {
-			if yes {
-				choices[i].apply(&pool.Spec.Template)
-			}
+		if hasher.hash(answers) != wanted {
+			return false
 		}
+		pool.Spec.Template = templateOf(claim, choices, answers)
 		return pool.Hash() == want
 	}
 	if search(guess, doubtful, budget, proves) || search(unchanged, doubtful, budget, proves) || search(guess, all, budget, proves) {
 		return &pool.Spec.Template
 	}
 	return nil
+}
+
+func templateOf(claim *v1.NodeClaim, choices []choice, answers []bool) v1.NodeClaimTemplate {
+	template := v1.NodeClaimTemplate{Spec: launchSpec(claim)}
+	for i, chosen := range answers {
+		if chosen {
+			choices[i].apply(&template)
+		}
+	}
+	return template
 }
 
 // search flips none of the answers, then each one, then each two, until proves accepts them.
@@ -101,18 +118,22 @@ func launchSpec(claim *v1.NodeClaim) v1.NodeClaimTemplateSpec {
 // template, and whether its grace period is the template's or the provider's.
 func shapeChoices(claim *v1.NodeClaim, current *v1.NodeClaimTemplate) []choice {
 	var choices []choice
-	ask := func(possible, guess bool, apply func(*v1.NodeClaimTemplate)) {
+	ask := func(part int, possible, guess bool, apply func(*v1.NodeClaimTemplate)) {
 		if possible {
-			choices = append(choices, choice{apply: apply, guess: guess, unchanged: guess, doubtful: true})
+			var term uint64
+			if part == specPart {
+				term = 1 << len(choices)
+			}
+			choices = append(choices, choice{apply: apply, part: part, term: term, guess: guess, unchanged: guess, doubtful: true})
 		}
 	}
-	ask(true, current.Labels != nil && len(current.Labels) == 0, func(t *v1.NodeClaimTemplate) { t.Labels = map[string]string{} })
-	ask(true, current.Annotations != nil && len(current.Annotations) == 0, func(t *v1.NodeClaimTemplate) { t.Annotations = map[string]string{} })
-	ask(len(claim.Spec.Taints) == 0, current.Spec.Taints != nil && len(current.Spec.Taints) == 0,
+	ask(labelsPart, true, current.Labels != nil && len(current.Labels) == 0, func(t *v1.NodeClaimTemplate) { t.Labels = map[string]string{} })
+	ask(annotationsPart, true, current.Annotations != nil && len(current.Annotations) == 0, func(t *v1.NodeClaimTemplate) { t.Annotations = map[string]string{} })
+	ask(specPart, len(claim.Spec.Taints) == 0, current.Spec.Taints != nil && len(current.Spec.Taints) == 0,
 		func(t *v1.NodeClaimTemplate) { t.Spec.Taints = []corev1.Taint{} })
-	ask(len(claim.Spec.StartupTaints) == 0, current.Spec.StartupTaints != nil && len(current.Spec.StartupTaints) == 0,
+	ask(specPart, len(claim.Spec.StartupTaints) == 0, current.Spec.StartupTaints != nil && len(current.Spec.StartupTaints) == 0,
 		func(t *v1.NodeClaimTemplate) { t.Spec.StartupTaints = []corev1.Taint{} })
-	ask(claim.Spec.TerminationGracePeriod != nil, true,
+	ask(specPart, claim.Spec.TerminationGracePeriod != nil, true,
 		func(t *v1.NodeClaimTemplate) { t.Spec.TerminationGracePeriod = claim.Spec.TerminationGracePeriod })
 	return choices
 }
@@ -138,6 +159,8 @@ func labelChoices(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules *pro
 		}
 		choices = append(choices, choice{
 			apply:     func(t *v1.NodeClaimTemplate) { t.Labels = with(t.Labels, key, claim.Labels[key]) },
+			part:      labelsPart,
+			term:      entryHash(key, claim.Labels[key]),
 			guess:     kept && possible || pinned[key] && !system && !required[key],
 			unchanged: kept,
 			doubtful:  !kept && key != classLabel || kept && (system || required[key]),
@@ -151,13 +174,15 @@ func annotationChoices(claim *v1.NodeClaim, current *v1.NodeClaimTemplate, rules
 	var choices []choice
 	for _, key := range slices.Sorted(maps.Keys(claim.Annotations)) {
 		_, kept := current.Annotations[key]
-		stamped := strings.HasPrefix(key, v1.NodePoolHashAnnotationKey) || classHash != "" && strings.HasPrefix(key, classHash)
-		if !kept && (stamped || strings.HasPrefix(key, "nodedrift.io/snapshot")) {
+		isHash := strings.HasPrefix(key, v1.NodePoolHashAnnotationKey) || classHash != "" && strings.HasPrefix(key, classHash)
+		if !kept && (isHash || strings.HasPrefix(key, "nodedrift.io/snapshot")) {
 			continue
 		}
 		users := !isSystemKey(key, rules) || key == v1.DoNotDisruptAnnotationKey
 		choices = append(choices, choice{
 			apply:     func(t *v1.NodeClaimTemplate) { t.Annotations = with(t.Annotations, key, claim.Annotations[key]) },
+			part:      annotationsPart,
+			term:      entryHash(key, claim.Annotations[key]),
 			guess:     kept || users,
 			unchanged: kept,
 			doubtful:  !kept && users,

@@ -192,9 +192,16 @@ func TestUnprovedListsOnlyWhatTheClaimShows(t *testing.T) {
 	g.Expect(lines(v.Changes)).To(ConsistOf(`Observed spec.template.metadata.labels.label-10 "x" "y"`))
 }
 
-func BenchmarkSearchThatFails(b *testing.B) {
-	old, current, claim := unprovable()
+// BenchmarkSearchesThatFail is 200 pools, each with three claims whose old template cannot be rebuilt.
+func BenchmarkSearchesThatFail(b *testing.B) {
+	_, current, claim := unprovable()
+	in := drift.Input{NodePool: current, NodeClaims: []*v1.NodeClaim{claim, claim, claim}}
+	b.ReportAllocs()
 	for b.Loop() {
-		explained(old, current, claim)
+		for range 200 {
+			if !drift.Evaluate(in).Verdicts[0].Partial {
+				b.Fatal("the template was rebuilt")
+			}
+		}
 	}
 }

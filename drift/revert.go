@@ -11,57 +11,80 @@ import (
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
-// revertEvidence holds the claims that a proposal restores, and those that it hurts.
-type revertEvidence struct {
+// revertFinder holds the claims that a proposal restores, and those that it drifts.
+type revertFinder struct {
 	restored []*v1.NodeClaim
-	hurt     []hurtClaim
+	// undone holds the reasons that the restored claims no longer drift for.
+	undone map[string]bool
+	newly  []newlyDrifted
 }
 
-type hurtClaim struct {
+type newlyDrifted struct {
 	*v1.NodeClaim
-	// onlyBy has the keys of the requirements that it will fail, if no hash drifts it as well.
-	onlyBy []string
+	by []cause
 }
 
-func (e *revertEvidence) add(claim *v1.NodeClaim, t *tally, effect Effect) {
-	if t.restored() && !t.uncompared {
-		e.restored = append(e.restored, claim)
+func (f *revertFinder) consider(p *predictor, claim *v1.NodeClaim, causes []cause, effect Effect) {
+	if restored(causes) && !p.classEditPassesBy(claim) {
+		if f.restored = append(f.restored, claim); f.undone == nil {
+			f.undone = map[string]bool{}
+		}
+		for _, c := range causes {
+			f.undone[c.reason] = f.undone[c.reason] || c.resolved() || c.unedited && len(c.changes) > 0
+		}
 	}
-	switch {
-	case effect == WillDrift && !t.hashWillDiffer:
-		e.hurt = append(e.hurt, hurtClaim{claim, t.newlyFailed})
-	case effect == WillDrift, effect == MayDrift && (!t.launchedAlike || t.doubted):
-		e.hurt = append(e.hurt, hurtClaim{NodeClaim: claim})
+	if effect != WillDrift && effect != MayDrift {
+		return
+	}
+	var by []cause
+	for _, c := range causes {
+		if c.worsens() && !c.unedited && (effect == MayDrift || c.after == yes) {
+			by = append(by, c)
+		}
+	}
+	if len(by) > 0 {
+		f.newly = append(f.newly, newlyDrifted{claim, by})
 	}
 }
 
-// isRevert wants every claim that is hurt to come from the rollout that is being undone, and to be
-// hurt by something that the restored claims were launched from.
-func (p *predictor) isRevert(e revertEvidence) bool {
-	if len(e.restored) == 0 {
+// classEditPassesBy finds a claim that the class's edits cannot drift, and that so proves nothing of them.
+func (p *predictor) classEditPassesBy(claim *v1.NodeClaim) bool {
+	return len(p.classEdit.edits) > 0 && !kube.IsTrue(claim, v1.ConditionTypeLaunched) || p.classEdit.hashChanged && !p.comparesClassHash(claim)
+}
+
+// result wants some claim to be restored. Every claim that newly drifts must come from the rollout that
+// is being undone, and drift by something that the restored claims were launched from.
+func (f *revertFinder) result(p *predictor) bool {
+	if len(f.restored) == 0 {
 		return false
 	}
 	type hashes struct{ pool, class string }
 	of := func(claim *v1.NodeClaim) hashes {
-		return hashes{claim.Annotations[v1.NodePoolHashAnnotationKey], claim.Annotations[p.class.key]}
+		return hashes{claim.Annotations[v1.NodePoolHashAnnotationKey], claim.Annotations[p.after.class.key]}
 	}
 	old, began := map[hashes]bool{}, p.Now
-	for _, claim := range e.restored {
+	for _, claim := range f.restored {
 		old[of(claim)] = true
 		if marked := kube.TrueCondition(claim, v1.ConditionTypeDrifted); marked != nil && marked.LastTransitionTime.Time.Before(began) {
 			began = marked.LastTransitionTime.Time
 		}
 	}
-	proofs := map[string]bool{}
-	proved := func(key string) bool {
-		if _, tried := proofs[key]; !tried {
-			proofs[key] = slices.ContainsFunc(e.restored, func(claim *v1.NodeClaim) bool { return p.launchedWithProposed(claim, key) })
+	labels := map[string]bool{}
+	goesBack := func(c cause) bool {
+		switch c.reason {
+		case ReasonNodePool, ReasonNodeClass:
+			return true // Any other hash would have drifted the restored claims too.
+		case ReasonRequirements:
+			if _, tried := labels[c.label]; !tried {
+				labels[c.label] = slices.ContainsFunc(f.restored, func(claim *v1.NodeClaim) bool { return p.launchedWithProposed(claim, c.label) })
+			}
+			return labels[c.label]
 		}
-		return proofs[key]
+		return f.undone[c.reason]
 	}
-	return !slices.ContainsFunc(e.hurt, func(c hurtClaim) bool {
+	return !slices.ContainsFunc(f.newly, func(c newlyDrifted) bool {
 		predates := old[of(c.NodeClaim)] && (began.Equal(p.Now) || c.CreationTimestamp.Time.Before(began))
-		return predates || len(c.onlyBy) > 0 && !slices.ContainsFunc(c.onlyBy, proved)
+		return predates || !slices.ContainsFunc(c.by, goesBack)
 	})
 }
 

@@ -2,10 +2,13 @@ package drift
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
@@ -16,7 +19,7 @@ import (
 // splitServerDefaults sets apart the seeming removal of a field that we do not know and that nobody set:
 // the API server filled it in, and will again.
 func (p *predictor) splitServerDefaults(all []snapshot.Change, proposed snapshot.Object) (edits, defaults []snapshot.Change) {
-	managers, reapplied := managersOf(p.after.NodeClass), p.isLastApplied(proposed)
+	managers, reapplied := managersOf(p.after.NodeClass.GetManagedFields()), p.isLastApplied(proposed)
 	tracked := slices.ContainsFunc(managers, func(m fieldSet) bool { return m.owns("spec") })
 	if reapplied {
 		// A client-side apply is credited with the defaults too, but its annotation says what it really set.
@@ -39,23 +42,56 @@ func (p *predictor) splitServerDefaults(all []snapshot.Change, proposed snapshot
 }
 
 func (p *predictor) isLastApplied(proposed snapshot.Object) bool {
-	var applied struct {
-		Spec map[string]any `json:"spec"`
-	}
-	if utiljson.Unmarshal([]byte(p.after.NodeClass.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
+	applied := lastApplied(p.after.NodeClass)
+	if applied == nil {
 		return false
 	}
 	last := proposed
-	last.Spec = applied.Spec
+	last.Spec = specOf(applied)
 	return len(p.diff(last, proposed)) == 0
+}
+
+// keepFormerDefaults gives a manifest the defaults that an older CRD left in the live class. An apply
+// removes only what an earlier one set.
+func (e *evaluator) keepFormerDefaults(live, manifest snapshot.Object) snapshot.Object {
+	for _, f := range e.rules.SpecAt(live.HashVersion).Fields {
+		if f.FormerDefault == "" || live.Spec[f.Name] != f.FormerDefault || manifest.Spec[f.Name] != nil {
+			continue
+		}
+		applied, entries := lastApplied(e.NodeClass), e.NodeClass.GetManagedFields()
+		// Any write but a server-side apply is credited with the defaults too.
+		appliers := managersOf(slices.DeleteFunc(slices.Clone(entries), func(m metav1.ManagedFieldsEntry) bool {
+			return m.Operation == metav1.ManagedFieldsOperationUpdate
+		}))
+		if applied != nil && specOf(applied)[f.Name] != nil || slices.ContainsFunc(appliers, func(m fieldSet) bool { return m.owns("spec." + f.Name) }) {
+			continue
+		}
+		if applied == nil && len(entries) == 0 {
+			e.warn("DefaultsAssumed", e.className, fmt.Sprintf(
+				"spec.%s is %s, an old default, and was taken to stay: if an earlier manifest set it, leaving it out drifts every node", f.Name, f.FormerDefault))
+		}
+		spec := map[string]any{}
+		maps.Copy(spec, manifest.Spec)
+		spec[f.Name], manifest.Spec = f.FormerDefault, spec
+	}
+	return manifest
+}
+
+// lastApplied returns the manifest of the last client-side apply, or nil.
+func lastApplied(object metav1.Object) *unstructured.Unstructured {
+	var applied unstructured.Unstructured
+	if utiljson.Unmarshal([]byte(object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied.Object) != nil {
+		return nil
+	}
+	return &applied
 }
 
 // fieldSet is what one entry of managedFields owns.
 type fieldSet map[string]fieldSet
 
-func managersOf(class *unstructured.Unstructured) []fieldSet {
+func managersOf(entries []metav1.ManagedFieldsEntry) []fieldSet {
 	var managers []fieldSet
-	for _, entry := range class.GetManagedFields() {
+	for _, entry := range entries {
 		var set fieldSet
 		if entry.FieldsV1 != nil && json.Unmarshal(entry.FieldsV1.Raw, &set) == nil {
 			managers = append(managers, set)

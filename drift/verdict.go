@@ -39,6 +39,8 @@ type Basis string
 const (
 	// BasisSnapshot is a copy stored for the claim.
 	BasisSnapshot Basis = "Snapshot"
+	// BasisManifest is a manifest of [Input].Was, whose hash equals the claim's.
+	BasisManifest Basis = "Manifest"
 	// BasisReconstructed is a template whose hash equals the claim's.
 	BasisReconstructed Basis = "Reconstructed"
 	// BasisObserved is read off the claim.
@@ -91,7 +93,7 @@ type Loop struct {
 	Reason string `json:"reason"`
 	// Label is the label that new nodes never get right, when the loop is proved.
 	Label string `json:"label,omitempty"`
-	// Inferred says that the loop is concluded from young claims drifting again and again.
+	// Inferred says that the loop is concluded from claims drifting again and again at the same age.
 	Inferred bool   `json:"inferred"`
 	Message  string `json:"message"`
 }

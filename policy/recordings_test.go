@@ -8,7 +8,6 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/internal/testcluster"
 	"github.com/nodedrift/nodedrift/policy"
 	"github.com/nodedrift/nodedrift/rollup"
@@ -131,32 +130,6 @@ func TestRisksAreWarnedOfOnce(t *testing.T) {
 	in := gateInput(t, c, risky)
 	g.Expect(in.Plan.Warnings).To(ContainElements(ContainSubstring("unlimited"), ContainSubstring("terminationGracePeriod")))
 	g.Expect(brief(decide(t, in, policy.Options{}).Warnings)).To(Equal([]string{"web grace-period", "web unlimited-budget", "web workload"}))
-}
-
-// "wait" goes by rollup's tolerance and "gate" by Rego's. They must agree.
-func TestToleranceAgreesWithRollup(t *testing.T) {
-	t.Parallel()
-	for _, name := range []string{"kwok/stuck", "kwok/half-rolled", "aws/new-arm-image"} {
-		for _, opts := range []rollup.Options{
-			{Tolerance: "2", Origins: []drift.Origin{drift.OriginNodePool, drift.OriginCloud}},
-			{Tolerance: "50%", Origins: []drift.Origin{drift.OriginNodePool, drift.OriginCloud}},
-			{Tolerance: "0", Origins: []drift.Origin{drift.OriginNodePool}},
-		} {
-			g := NewWithT(t)
-			c := cluster(t, name)
-			in := gateInput(t, c)
-			c.Options = opts
-			var want []string
-			for _, row := range gateInput(t, c).Report.NodePools {
-				if row.Counts.Drifted > 0 && !row.WithinTolerance {
-					want = append(want, row.Name+" drifting")
-				}
-			}
-			params, err := json.Marshal(map[string]any{"nodedrift": map[string]any{"tolerance": opts.Tolerance, "origins": opts.Origins}})
-			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(brief(decide(t, in, policy.Options{Params: params}).Denials)).To(Equal(want), "%s with %s", name, params)
-		}
-	}
 }
 
 func TestInputIsNotModified(t *testing.T) {

@@ -26,7 +26,13 @@ func AWS() *Rules {
 		ProviderIDScheme: "aws",
 		HashAnnotation:   "karpenter.k8s.aws/ec2nodeclass-hash",
 		Spec:             awsSpec(),
-		// In v3 the kubelet has a hash of its own, with the same effect. In v6 it is hashed as JSON text.
+		ExactVersions:    []string{"v3", "v4"},
+		SeparateHash: &SeparateHash{
+			Version: "v3", Field: "kubelet",
+			Annotation:     "compatibility.karpenter.k8s.aws/kubelet-drift-hash",
+			PoolAnnotation: "compatibility.karpenter.sh/v1beta1-kubelet-conversion",
+		},
+		// In v6 the kubelet is hashed as JSON text.
 		Versions:     map[string][]Field{"v3": nil, "v4": nil, "v5": nil, "v6": {{Name: "kubelet", Type: FreeForm, ZeroIsAbsent: true, hashedApart: true}}},
 		Family:       awsFamily,
 		FamilyField:  "amiFamily",
@@ -36,20 +42,23 @@ func AWS() *Rules {
 		Catalog:      awsCatalog(),
 		Checks: []Check{
 			{
-				Reason: "AMIDrift", Selector: "amiSelectorTerms", Resolved: "amis", Condition: "AMIsReady", Ordered: true, Prove: awsImage,
+				Reason: "AMIDrift", Selector: "amiSelectorTerms", Resolved: "amis", Condition: "AMIsReady", Ordered: true,
+				Prove: awsImage, Foresee: ifSpeltOut(foreseeImages), SameKubernetes: awsSameKubernetes,
 				Unseen: says("The objects show no other image for this node: Karpenter judges by the instance type, or has yet to look again."),
 			},
 			{
 				Reason: "SecurityGroupDrift", Selector: "securityGroupSelectorTerms", Resolved: "securityGroups", Condition: "SecurityGroupsReady", Uses: UsesAll,
-				Unseen: awsExpects("securityGroups", "exactly the security groups", "The instance's own groups are not visible in Kubernetes."),
+				Foresee: ifSpeltOut(foreseeSecurityGroups),
+				Unseen:  awsExpects("securityGroups", "exactly the security groups", "The instance's own groups are not visible in Kubernetes."),
 			},
 			{
-				Reason: "SubnetDrift", Selector: "subnetSelectorTerms", Resolved: "subnets", Condition: "SubnetsReady", Uses: UsesOne, Prove: awsSubnet,
+				Reason: "SubnetDrift", Selector: "subnetSelectorTerms", Resolved: "subnets", Condition: "SubnetsReady", Uses: UsesOne,
+				Prove: awsSubnet, Foresee: ifSpeltOut(foreseeSubnets),
 				Unseen: awsExpects("subnets", "one of the subnets", "The instance's own subnet is not visible in Kubernetes."),
 			},
 			{
 				Reason: "CapacityReservationDrift", Selector: "capacityReservationSelectorTerms", Resolved: "capacityReservations", Condition: "CapacityReservationsReady",
-				Unseen: awsReservation,
+				Foresee: ifSpeltOut(foreseeReservations), Unseen: awsReservation,
 			},
 			{
 				Reason: "PlacementGroupDrift", Selector: "placementGroupSelector", Condition: "PlacementGroupReady", Prove: awsPlacementGroup,
@@ -241,7 +250,7 @@ func awsExpects(resolved, what, unseen string) func(*unstructured.Unstructured, 
 }
 
 func awsReservation(class *unstructured.Unstructured, claim *v1.NodeClaim) string {
-	reservation := cmp.Or(claim.Labels["karpenter.k8s.aws/capacity-reservation-id"], "none")
+	reservation := cmp.Or(claim.Labels[awsReservationLabel], "none")
 	return awsExpects("capacityReservations", "one of the reservations",
 		"The claim's label says "+reservation+"; only EC2 knows whether that still holds.")(class, claim)
 }

@@ -29,10 +29,11 @@ func Azure() *Rules {
 			"v2": {oldFamily, textMap("tags")},
 			"v3": nil,
 		},
-		LabelAliases: map[string]string{"topology.disk.csi.azure.com/zone": corev1.LabelTopologyZone},
-		ValueAliases: map[string]map[string]string{corev1.LabelTopologyZone: {"": "0"}},
-		LabelDomains: []string{"karpenter.azure.com", "kubernetes.azure.com"},
-		Catalog:      sizedBy("karpenter.azure.com/sku-cpu", "karpenter.azure.com/sku-memory"),
+		ExactVersions: []string{"v3"},
+		LabelAliases:  map[string]string{"topology.disk.csi.azure.com/zone": corev1.LabelTopologyZone},
+		ValueAliases:  map[string]map[string]string{corev1.LabelTopologyZone: {"": "0"}},
+		LabelDomains:  []string{"karpenter.azure.com", "kubernetes.azure.com"},
+		Catalog:       sizedBy("karpenter.azure.com/sku-cpu", "karpenter.azure.com/sku-memory"),
 		Checks: []Check{
 			{
 				Reason: "K8sVersionDrift", Resolved: "kubernetesVersion", NeedsNode: true, Prove: azureVersion,
@@ -80,7 +81,7 @@ func azureSpec() Field {
 
 		text("vnetSubnetID").goName("VNETSubnetID"),
 		int32Field("osDiskSizeGB").goName("OSDiskSizeGB").or(int64(128)),
-		text("imageFamily").or("Ubuntu"),
+		Field{Name: "imageFamily", Type: String, Default: "Ubuntu", FormerDefault: "Ubuntu2204"},
 		text("fipsMode", "FIPS", "Disabled").goName("FIPSMode"),
 		azureKubelet(),
 		int32Field("maxPods"),

@@ -30,6 +30,12 @@ type Check struct {
 	// Prove prepares the test of many claims against one class. It is nil, or returns nil, when the
 	// objects cannot prove this reason.
 	Prove func(class *unstructured.Unstructured) Test
+	// Foresee prepares to judge many claims against an edit of the selector. When it is nil, only the
+	// cloud can tell what an edit does.
+	Foresee func(SelectorEdit) Foresight
+	// SameKubernetes is optional. It reports whether the class resolves for the Kubernetes version that
+	// a node runs, in which case only an edit changes what a [Check.Pinned] selector resolves to.
+	SameKubernetes func(class *unstructured.Unstructured, node *corev1.Node) bool
 	// Unseen says, for drift that Karpenter reports and Prove does not, what can and cannot be seen.
 	Unseen func(class *unstructured.Unstructured, claim *v1.NodeClaim) string
 }
@@ -59,15 +65,14 @@ type Mismatch struct {
 // ByID reports whether the check's selector names resources by id alone, so that only an edit can
 // change what it resolves to.
 func (c Check) ByID(spec map[string]any) bool {
-	terms := len(objects(spec[c.Selector]))
-	return terms > 0 && len(column(spec[c.Selector], "id")) == terms
+	return terms(objects(spec[c.Selector])).onlyIDs()
 }
 
 // Pinned reports whether the check's selector names ids or a fixed image release. A release still
 // resolves to other images after an upgrade of Kubernetes.
 func (c Check) Pinned(spec map[string]any) bool {
-	terms := objects(spec[c.Selector])
-	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term map[string]any) bool {
+	all := objects(spec[c.Selector])
+	return len(all) > 0 && !slices.ContainsFunc(all, func(term map[string]any) bool {
 		alias, _ := term["alias"].(string)
 		return term["id"] == nil && (alias == "" || strings.HasSuffix(alias, "@latest"))
 	})
@@ -81,8 +86,8 @@ func status(class *unstructured.Unstructured, name string) any {
 // observedTrue reports whether a condition of the class is True at its current generation.
 func observedTrue(class *unstructured.Unstructured, conditionType string) bool {
 	return slices.ContainsFunc(objects(status(class, "conditions")), func(c map[string]any) bool {
-		generation, stamped := integer(c["observedGeneration"])
-		return c["type"] == conditionType && c["status"] == "True" && (!stamped || generation == class.GetGeneration())
+		generation, present := integer(c["observedGeneration"])
+		return c["type"] == conditionType && c["status"] == "True" && (!present || generation == class.GetGeneration())
 	})
 }
 
@@ -98,18 +103,18 @@ func objects(list any) []map[string]any {
 }
 
 // column returns one member of each object in a list, where it is a string that is not empty.
-func column(list any, member string) []string {
+func column(list any, name string) []string {
 	var out []string
 	for _, object := range objects(list) {
-		if value, _ := object[member].(string); value != "" {
+		if value := textOf(object, name); value != "" {
 			out = append(out, value)
 		}
 	}
 	return out
 }
 
-func first(list any, member string) string {
-	if values := column(list, member); len(values) > 0 {
+func first(list any, name string) string {
+	if values := column(list, name); len(values) > 0 {
 		return values[0]
 	}
 	return ""

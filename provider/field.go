@@ -58,6 +58,10 @@ type Field struct {
 	Pattern  string
 	Min, Max *float64
 
+	// FormerDefault is what an older CRD defaulted a top-level field to, under the same hash version.
+	// Stored objects keep it.
+	FormerDefault string
+
 	// GoName and GoType enter the hash. GoName defaults to Name with a capital.
 	GoName, GoType string
 	// hashedApart marks a top-level FreeForm field whose JSON text is a term of its own in the hash.

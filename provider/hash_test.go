@@ -9,17 +9,23 @@ import (
 	"github.com/nodedrift/nodedrift/provider"
 )
 
-// The Azure numbers are from Hash in karpenter-provider-azure v1.14.2. The AWS numbers are from an
-// independent implementation; e2e/aws compares version v5 with the provider itself.
+// The Azure numbers are from Hash in karpenter-provider-azure v1.14.2. AWS's v3 is the number that
+// the provider's own test expects in v1.0.8. Its others are from an independent implementation;
+// e2e/aws compares version v5 with the provider itself.
 func TestHashVectors(t *testing.T) {
 	ca := fnv.New64()
 	ca.Write([]byte("ca"))
 	aws, azure := provider.AWS(), provider.Azure()
+	const v3 = `{"role": "role-1", "tags": {"keyTag-1": "valueTag-1", "keyTag-2": "valueTag-2"}, "context": "fake-context", "kubelet": {"maxPods": 5},
+		"detailedMonitoring": false, "associatePublicIPAddress": false, "userData": "userdata-test-1", "metadataOptions": {"httpEndpoint": "disabled", "httpTokens": "optional"},
+		"blockDeviceMappings": [{"deviceName": "map-device-2"}, {"deviceName": "map-device-1", "ebs": {"deleteOnTermination": false, "encrypted": false,
+		"iops": 0, "kmsKeyID": "fakeKMSKeyID", "snapshotID": "fakeSnapshot", "throughput": 0, "volumeSize": "2G", "volumeType": "standard"}}]}`
 	for _, tc := range []struct {
 		rules         *provider.Rules
 		version, spec string
 		want          uint64
 	}{
+		{aws, "v3", v3, 4950366118253097694},
 		{aws, "v4", `{"role": "r", "amiFamily": "AL2023"}`, 10535197735019369516},
 		{aws, "v4", `{"role": "r", "amiSelectorTerms": [{"alias": "al2023@latest"}], "ipPrefixCount": 1}`, 10535197735019369516},
 		{aws, "v6", `{"role": "r", "amiFamily": "AL2023"}`, 2631217072768009855 ^ ca.Sum64()},

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/karpenter/pkg/apis"
 )
 
-// NodePoolSpec describes the spec of a NodePool, which is the same on every cloud. Its shape and
-// defaults are read from the CRD that Karpenter embeds.
+// NodePoolSpec describes the spec of a NodePool, with the shape and defaults of the CRD that
+// Karpenter embeds.
 func NodePoolSpec() Field {
 	i := slices.IndexFunc(apis.CRDs, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
 		return crd.Spec.Names.Kind == "NodePool"
@@ -40,6 +40,15 @@ func NodePoolSpec() Field {
 	reasons := spec.at("disruption.budgets.reasons").Elem
 	if !slices.Contains(reasons.Enum, "Unhealthy") {
 		reasons.Enum = append(reasons.Enum, "Unhealthy")
+	}
+	return spec
+}
+
+// NodePoolSpec is the package's [NodePoolSpec] with this provider's own defaults.
+func (r *Rules) NodePoolSpec() Field {
+	spec := NodePoolSpec()
+	if r.ExpireAfter != "" {
+		spec.at("template.spec.expireAfter").Default = r.ExpireAfter
 	}
 	return spec
 }

@@ -30,12 +30,21 @@ type Rules struct {
 	// Versions lists the hash versions that Spec is true for, each with the top-level fields that
 	// differ in that version.
 	Versions map[string][]Field
+	// ExactVersions are the hash versions under which [Rules.Hash] gives the number in the annotation.
+	ExactVersions []string
+	// SeparateHash is nil unless some version hashes a field apart from the rest.
+	SeparateHash *SeparateHash
 	// Family resolves the image family, which is hashed although no one field holds it.
 	Family func(spec map[string]any) string
 	// FamilyField is the spec field under which a change of Family is reported.
 	FamilyField string
 	// ImageTerms is the spec field that selects images.
 	ImageTerms string
+
+	// ExpireAfter is the default of a NodePool's expireAfter, where it is not Karpenter's own.
+	ExpireAfter string
+	// LongestNodeLife, unless zero, is the most that expireAfter and terminationGracePeriod may add up to.
+	LongestNodeLife time.Duration
 
 	// LabelAliases maps a label key to the key that the provider treats it as.
 	LabelAliases map[string]string

@@ -206,15 +206,28 @@ func (c *evaluation) readManifest(out *manifests, m Manifest, writtenName string
 				return errs.ToAggregate()
 			}
 		}
-		open.narrowest = c.widenRequirements(pool, written, g)
+		pool.Annotations, open.narrowest = m.Object.GetAnnotations(), c.widenRequirements(pool, written, g)
 		out.pools[ref.Name] = poolManifest{m, pool}
 	} else {
+		leaveFormerDefaults(shape, guessed, spec)
 		out.classes[ref] = m
 	}
 	if len(g.paths) > 0 || writtenName != "" {
 		out.open[ref] = open
 	}
 	return nil
+}
+
+// leaveFormerDefaults takes back a default that has changed over time, where the live class may keep
+// the old one. drift.Predict tells whether it does.
+func leaveFormerDefaults(shape provider.Field, written, defaulted any) {
+	before, _ := written.(map[string]any)
+	after, _ := defaulted.(map[string]any)
+	for _, f := range shape.Fields {
+		if f.FormerDefault != "" && before[f.Name] == nil && after[f.Name] == f.Default {
+			delete(after, f.Name)
+		}
+	}
 }
 
 var topLevelFields = []string{"apiVersion", "kind", "metadata", "spec", "status"}
@@ -230,7 +243,12 @@ func withSpec(object *unstructured.Unstructured, spec any) *unstructured.Unstruc
 func (c *evaluation) specShape(manifest *unstructured.Unstructured) provider.Field {
 	ref, hashVersion := kube.ReferenceTo(manifest), ""
 	if isPool(ref) {
-		return provider.NodePoolSpec()
+		of := func(member string) string {
+			text, _, _ := unstructured.NestedString(manifest.Object, "spec", "template", "spec", "nodeClassRef", member)
+			return text
+		}
+		class := v1.NodeClassReference{Group: of("group"), Kind: of("kind")}
+		return c.Options.Providers.For(class.GroupKind()).NodePoolSpec()
 	}
 	if live := c.classes[ref]; live != nil {
 		hashVersion = snapshot.ClassObject(live, c.Options.Providers).HashVersion

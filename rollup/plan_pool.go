@@ -2,13 +2,17 @@ package rollup
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/provider"
+	"github.com/nodedrift/nodedrift/snapshot"
 )
 
 // poolPlan is what a proposal does to one pool.
@@ -25,12 +29,19 @@ type poolPlan struct {
 	outcomes []drift.Outcome
 }
 
-// planPool returns nil for a pool that the proposal does not touch.
-func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan {
-	p := &poolPlan{
+func (c *evaluation) newPoolPlan(name string) *poolPlan {
+	return &poolPlan{
 		row:  PlannedPool{Name: name, Changes: []drift.Change{}, Harmless: []drift.Change{}},
 		live: c.pools[name], claims: c.claims[name], outcomes: make([]drift.Outcome, len(c.claims[name])),
 	}
+}
+
+// planPool returns nil for a pool that the proposal does not touch.
+func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan {
+	if _, named := m.pools[name]; !named && c.pools[name] == nil {
+		return c.planMissingPool(name, m)
+	}
+	p := c.newPoolPlan(name)
 	if deleted {
 		p.row.Action = ActionDelete
 		p.affectAll(drift.WillBeDeleted, "")
@@ -82,6 +93,31 @@ func (c *evaluation) warnOfDeletion(p *poolPlan, m manifests) {
 	}
 }
 
+// planMissingPool covers claims whose pool is not in the input, so that an edit of their class does not
+// pass unseen. It returns nil if there is no such edit.
+func (c *evaluation) planMissingPool(name string, m manifests) *poolPlan {
+	p := c.newPoolPlan(name)
+	for i, claim := range p.claims {
+		ref := *cmp.Or(claim.Spec.NodeClassRef, &v1.NodeClassReference{})
+		if class, named := m.classes[ref]; named && isLive(claim) && (p.class == class.Object || c.editsClass(class.Object, c.classes[ref])) {
+			p.class, p.row.Action, p.row.Source, p.row.Line = class.Object, ActionUpdate, class.Source, class.Line
+			p.outcomes[i] = drift.Outcome{Effect: drift.MayDrift, Reason: drift.ReasonNodeClass, Changes: []drift.Change{}}
+		}
+	}
+	if p.class == nil {
+		return nil
+	}
+	c.count(p)
+	return p
+}
+
+func (c *evaluation) editsClass(manifest, live *unstructured.Unstructured) bool {
+	providers := c.Options.Providers
+	return live == nil || slices.ContainsFunc(
+		snapshot.Diff(snapshot.ClassObject(manifest, providers), snapshot.ClassObject(live, providers), snapshot.Options{Providers: providers}),
+		func(change snapshot.Change) bool { return change.Effect != provider.EffectNone })
+}
+
 // affectAll passes over the claims that are already being deleted.
 func (p *poolPlan) affectAll(effect drift.Effect, reason string) {
 	for i, claim := range p.claims {
@@ -112,6 +148,7 @@ func (c *evaluation) describePlannedRollout(p *poolPlan) {
 	if addsGracePeriod(row.Changes) {
 		c.warn("GracePeriodAdded", "NodePool/"+row.Name, gracePeriodWarning)
 	}
+	c.warnOfLongLife(p.pool)
 	r := c.newRollout(row.Name, p.pool)
 	var holds blockerGroups
 	waiting := 0
@@ -124,6 +161,16 @@ func (c *evaluation) describePlannedRollout(p *poolPlan) {
 	waiting = min(waiting, row.Counts.WillDrift+row.Counts.MayDrift) // Lower replicas remove some without a replacement.
 	row.Budget, row.Blockers, row.Risks = r.budget.forWaiting(waiting), holds.sorted(), r.risks(p.class)
 	row.Estimate = r.estimateFromStart(waiting, row.Blockers)
+}
+
+func (c *evaluation) warnOfLongLife(pool *v1.NodePool) {
+	ref, spec := kube.ClassOf(pool), &pool.Spec.Template.Spec
+	longest := c.Options.Providers.For(ref.GroupKind()).LongestNodeLife
+	grace := cmp.Or(spec.TerminationGracePeriod, &metav1.Duration{}).Duration
+	if longest > 0 && (spec.ExpireAfter.Duration == nil || *spec.ExpireAfter.Duration > longest-grace) {
+		c.warn("NodeLifeTooLong", "NodePool/"+pool.Name, fmt.Sprintf(
+			"expireAfter and terminationGracePeriod add up to more than %.0fh, which this provider does not allow: shorten them", longest.Hours()))
+	}
 }
 
 func (p *poolPlan) appendClaims(rows []PlannedClaim) []PlannedClaim {

@@ -47,7 +47,8 @@ func (cluster *Cluster) Plan(proposal Proposal) (*Plan, error) {
 
 // planPools covers the pools that the proposal touches, by name.
 func (c *evaluation) planPools(m manifests, proposal Proposal) []*poolPlan {
-	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(m.pools)))
+	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(c.claims)), slices.Collect(maps.Keys(m.pools)))
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 	slices.Sort(names)
 	var pools []*poolPlan
 	for _, name := range slices.Compact(names) {
@@ -63,16 +64,17 @@ func (c *evaluation) planPools(m manifests, proposal Proposal) []*poolPlan {
 // shareReverts extends the revert of a class to its other pools, which cannot be left out of it,
 // even if they have finished rolling and have no old claim left to prove it by.
 func (p *Plan) shareReverts() {
-	reverted := map[string]bool{}
+	type field struct{ object, path string }
+	reverted := map[field]bool{}
 	for i := range p.NodePools {
 		if pool := &p.NodePools[i]; pool.Revert {
 			for _, c := range pool.Changes {
-				reverted[c.Object] = true
+				reverted[field{c.Object, c.Path}] = true
 			}
 		}
 	}
 	for i := range p.NodePools {
 		pool := &p.NodePools[i]
-		pool.Revert = pool.Revert || len(pool.Changes) > 0 && !slices.ContainsFunc(pool.Changes, func(c drift.Change) bool { return !reverted[c.Object] })
+		pool.Revert = pool.Revert || len(pool.Changes) > 0 && !slices.ContainsFunc(pool.Changes, func(c drift.Change) bool { return !reverted[field{c.Object, c.Path}] })
 	}
 }

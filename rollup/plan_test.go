@@ -84,7 +84,7 @@ func TestRecordedEdits(t *testing.T) {
 			check := func(w *world) {
 				plan := w.preview(proposalOf(edit))
 				if edit.Name == "alias-version" {
-					w.Expect(effects(plan)).To(And(HaveLen(4), HaveEach("MayDrift AMIDrift")))
+					w.Expect(effects(plan)).To(And(HaveLen(4), HaveEach("WillDrift AMIDrift")))
 				} else {
 					w.Expect(effects(plan)).To(Equal(want))
 				}
@@ -258,6 +258,11 @@ func TestPlannedPools(t *testing.T) {
 			plan := w.plan(w.RawNodePools[0], set(w.class().DeepCopy(), "spec.detailedMonitoring", "false"))
 			w.Expect(plan.NodePools).To(And(HaveLen(2), HaveEach(HaveField("Source", "1.yaml"))))
 			w.Expect(effects(plan)).To(And(HaveLen(4), HaveEach("WillDrift NodeClassDrift")))
+		},
+		"and to the claims of a pool that is missing from the input": func(w *world) {
+			w.dropPool("gpu")
+			w.Expect(w.plan(w.class()).Disrupts()).To(BeFalse())
+			w.Expect(effects(w.plan(set(w.class().DeepCopy(), "spec.role", `"other"`)))).To(HaveKeyWithValue("gpu-a10", "MayDrift NodeClassDrift"))
 		},
 		"a class that no pool uses replaces nothing": func(w *world) {
 			w.Expect(w.plan(set(w.class().DeepCopy(), "metadata.name", `"spare"`)).NodePools).To(BeEmpty())

@@ -38,10 +38,10 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan) []workload.Workload {
 				effects[claim.Name] = effect
 			}
 		}
-		switch name := p.row.Name; p.row.Action {
-		case ActionNone:
+		switch name := p.row.Name; {
+		case p.row.Action == ActionNone:
 			continue
-		case ActionDelete:
+		case p.row.Action == ActionDelete || p.pool == nil:
 			if delete(pools, name); p.pool != nil {
 				pools[name] = workload.Pool{NodePool: p.pool, NodeClass: p.class, Uncertain: p.open}
 			}

@@ -2,7 +2,7 @@
 // as soon as someone edits it.
 //
 // [Capture] copies a NodePool and its NodeClass. The copy has a canonical encoding and a digest,
-// and converts to and from three homes: a ConfigMap ([Snapshot.ToConfigMap]), annotations on the
+// and converts to and from three stores: a ConfigMap ([Snapshot.ToConfigMap]), annotations on the
 // claim ([Snapshot.ToAnnotations]) and a log record ([Snapshot.ToLog]). An [Index] finds a claim's
 // snapshot again, and [Diff] says what has changed since.
 //

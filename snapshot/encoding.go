@@ -15,7 +15,7 @@ const Format = 1
 // that etcd stores fit in it.
 const MaxSize = 4 << 20
 
-// TooLargeError means that a snapshot does not fit the home that it was meant for.
+// TooLargeError means that a snapshot does not fit the store that it was meant for.
 type TooLargeError struct {
 	Home        string
 	Size, Limit int

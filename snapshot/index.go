@@ -9,7 +9,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
-// ErrMissing means that the ConfigMap that a claim refers to is not at hand.
+// ErrMissing means that the ConfigMap that a claim refers to is not in the input.
 var ErrMissing = errors.New("the snapshot is not in the input")
 
 // Index finds claims' snapshots, decoding each stored copy once. It is safe for concurrent use.

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +21,7 @@ import (
 // Snapshot is a NodePool and its NodeClass at one moment. The class's spec is always redacted.
 type Snapshot struct {
 	NodePool Object `json:"nodePool"`
-	// NodeClass is nil when the class was not at hand.
+	// NodeClass is nil when the class was not in the input.
 	NodeClass *Object `json:"nodeClass,omitzero"`
 	// Secrets maps the digests in the specs back to their text. It is empty unless asked for, and is
 	// outside the snapshot's digest, so dropping it leaves references intact.
@@ -44,7 +46,7 @@ type Object struct {
 // Options tunes capturing and diffing. The zero value redacts.
 type Options struct {
 	Providers provider.Set
-	// Sensitive keeps or shows the text of userData and its kin.
+	// Sensitive keeps or shows the text of sensitive fields, such as userData.
 	Sensitive bool
 }
 
@@ -54,6 +56,11 @@ var ErrNotObserved = errors.New("its hash annotation is not known to describe it
 
 // Capture copies a pool and its class, which may be nil. Use [Snapshot.Matches] to learn which
 // claims were launched from the result.
+//
+// A provider updates a class's Ready condition and its hash separately. Where the hash can be
+// computed, Capture refuses a class whose annotation lags. It cannot for AWS from hash version v5,
+// which covers the cluster's CA: for a moment after an edit the new spec may then match old claims.
+// [Revisions] sees both specs, and refuses that.
 func Capture(pool *v1.NodePool, class *unstructured.Unstructured, opts Options) (*Snapshot, error) {
 	s := &Snapshot{NodePool: PoolObject(pool)}
 	observation := provider.PoolObservation(pool)
@@ -75,6 +82,9 @@ func Capture(pool *v1.NodePool, class *unstructured.Unstructured, opts Options) 
 	}
 	secrets := map[string]string{}
 	s.NodeClass = new(ClassObject(class, opts.Providers))
+	if s.NodeClass.hashLags(opts.Providers) {
+		return nil, fmt.Errorf("%s %s: %w", class.GetKind(), class.GetName(), ErrNotObserved)
+	}
 	s.NodeClass.Spec = redactSpec(s.NodeClass.field(opts.Providers), s.NodeClass.Spec, secrets)
 	if opts.Sensitive && len(secrets) > 0 {
 		s.Secrets = secrets
@@ -82,20 +92,36 @@ func Capture(pool *v1.NodePool, class *unstructured.Unstructured, opts Options) 
 	return s, nil
 }
 
+// hashLags reports whether a class's annotation is provably not the hash of its spec. A field that
+// is redacted, or that the rules lack, leaves nothing to prove it by.
+func (o *Object) hashLags(providers provider.Set) bool {
+	rules := providers.For(o.groupKind())
+	if o.Hash == "" || !slices.Contains(rules.ExactVersions, o.HashVersion) {
+		return false
+	}
+	f, computable := rules.SpecAt(o.HashVersion), true
+	mapLeaves(f, o.Spec, func(f provider.Field, leaf any) any {
+		text, _ := leaf.(string)
+		computable = computable && f.Effect != provider.EffectUnknown && !redactedText.MatchString(text)
+		return nil
+	})
+	return computable && o.Hash != strconv.FormatUint(rules.Hash(f.WithDefaults(o.Spec).(map[string]any), o.HashVersion), 10)
+}
+
 // Matches reports whether a claim carries the snapshot's hashes. A claim gets its class hash when
 // it launches, so it cannot match a class that has one before then.
 func (s *Snapshot) Matches(claim *v1.NodeClaim) bool {
-	return claim.Labels[v1.NodePoolLabelKey] == s.NodePool.Name && s.NodePool.stamped(claim) &&
-		(s.NodeClass == nil || s.NodeClass.stamped(claim))
+	return claim.Labels[v1.NodePoolLabelKey] == s.NodePool.Name && s.NodePool.sameHash(claim) &&
+		(s.NodeClass == nil || s.NodeClass.sameHash(claim))
 }
 
-func (o *Object) stamped(claim *v1.NodeClaim) bool {
+func (o *Object) sameHash(claim *v1.NodeClaim) bool {
 	return claim.Annotations[o.HashAnnotation] == o.Hash && claim.Annotations[o.HashAnnotation+"-version"] == o.HashVersion
 }
 
 // contradicts allows for Karpenter giving old claims a new hash when its hash version changes.
 func (o *Object) contradicts(claim *v1.NodeClaim) bool {
-	return o != nil && !o.stamped(claim) && claim.Annotations[o.HashAnnotation+"-version"] == o.HashVersion
+	return o != nil && !o.sameHash(claim) && claim.Annotations[o.HashAnnotation+"-version"] == o.HashVersion
 }
 
 // PoolObject copies a NodePool, with the hash of its spec.
@@ -170,10 +196,13 @@ func (o *Object) isPool() bool {
 	return o.groupKind() == schema.GroupKind{Group: "karpenter.sh", Kind: "NodePool"}
 }
 
+// poolSpec is read from Karpenter's CRD once, and never modified.
+var poolSpec = sync.OnceValue(provider.NodePoolSpec)
+
 // field describes the object's spec.
 func (o *Object) field(providers provider.Set) provider.Field {
 	if o.isPool() {
-		return provider.NodePoolSpec()
+		return poolSpec()
 	}
 	return providers.For(o.groupKind()).SpecAt(o.HashVersion)
 }

@@ -14,6 +14,23 @@ import (
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
+func TestCaptureRefusesAHashThatLagsItsSpec(t *testing.T) {
+	g := NewWithT(t)
+	pool, class, _ := sample(t)
+	spec := class.Object["spec"].(map[string]any)
+	class.SetAnnotations(map[string]string{
+		"karpenter.k8s.aws/ec2nodeclass-hash":         fmt.Sprint(provider.AWS().Hash(spec, "v4")),
+		"karpenter.k8s.aws/ec2nodeclass-hash-version": "v4",
+	})
+	g.Expect(snapshot.Capture(pool, class, snapshot.Options{})).NotTo(BeNil())
+	g.Expect(snapshot.Capture(pool, snapshot.Redact(class, nil), snapshot.Options{})).NotTo(BeNil(), "a digest cannot be hashed")
+
+	spec["tags"] = map[string]any{"team": "new"}
+	g.Expect(snapshot.Capture(pool, class, snapshot.Options{})).Error().To(MatchError(snapshot.ErrNotObserved))
+	spec["future"] = true
+	g.Expect(snapshot.Capture(pool, class, snapshot.Options{})).NotTo(BeNil(), "the provider may hash a field that we do not know")
+}
+
 func TestMatchesOnlyClaimsWithItsHashes(t *testing.T) {
 	g := NewWithT(t)
 	s := captured(t, snapshot.Options{})

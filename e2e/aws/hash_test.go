@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
@@ -112,7 +113,10 @@ func expectAgreement(g Gomega, before, after object) {
 	switch got := effect(before, before, after); {
 	case drifts:
 		g.Expect(got).To(Equal(drift.WillDrift))
-	case selects:
+	case selects && slices.ContainsFunc(changes, func(c snapshot.Change) bool {
+		// The claim is in no reservation, and the class's status has nothing to decide the rest by.
+		return c.Effect == provider.EffectSelector && !strings.HasPrefix(c.Path, "spec.capacityReservation")
+	}):
 		g.Expect(got).To(Equal(drift.MayDrift))
 	default:
 		g.Expect(got).To(BeEmpty())

@@ -40,7 +40,8 @@ func changeLines(changes []drift.Change, withBasis bool) []span {
 			header := c.Object
 			if withBasis {
 				header += fmt.Sprintf(" (%s: %s)", c.Basis, map[drift.Basis]string{
-					drift.BasisSnapshot: "stored for the node", drift.BasisReconstructed: "proved by the hash", drift.BasisObserved: "read off the node",
+					drift.BasisSnapshot: "stored for the node", drift.BasisManifest: "the old manifest, proved by the hash",
+					drift.BasisReconstructed: "proved by the hash", drift.BasisObserved: "read off the node",
 				}[c.Basis])
 			}
 			lines = append(lines, span{"# " + header, faint})

@@ -11,17 +11,19 @@ import (
 	"github.com/nodedrift/nodedrift/snapshot"
 )
 
-// history remembers what claims were launched from. Many claims share each answer.
-type history struct {
-	witnesses     map[string][]*v1.NodeClaim
+// launchCache remembers what claims were launched from. Many claims share each answer.
+type launchCache struct {
+	sampleClaims  map[string][]*v1.NodeClaim
 	templates     map[string]*v1.NodeClaimTemplate
 	templateEdits map[string][]Change
 	launches      map[*snapshot.Snapshot]*launch
 	current       *snapshot.Object
+	former        *formerManifests
 }
 
-// launch is a snapshot with how today's objects differ from it.
+// launch is a snapshot, or a class's old manifest, with how today's objects differ from it.
 type launch struct {
+	basis Basis
 	// NodeClass has its secrets back, if the snapshot holds them. It is nil if the snapshot has no class.
 	NodeClass                 *snapshot.Object
 	poolChanges, classChanges []snapshot.Change
@@ -41,7 +43,7 @@ func (e *evaluator) launchOf(claim *v1.NodeClaim) (*launch, snapshot.Taken) {
 	}
 	l := e.launches[s]
 	if l == nil {
-		l = &launch{NodeClass: s.RevealedClass(), poolChanges: e.diff(s.NodePool, e.currentPool())}
+		l = &launch{basis: BasisSnapshot, NodeClass: s.RevealedClass(), poolChanges: e.diff(s.NodePool, e.currentPool())}
 		if l.NodeClass != nil && e.NodeClass != nil && l.NodeClass.Kind == e.NodeClass.GetKind() {
 			today := snapshot.ClassObject(e.NodeClass, e.Providers)
 			l.classChanges, l.resolutions, l.sameClassKind = e.diff(*l.NodeClass, today), resolutions(e.rules.Checks, *l.NodeClass, today), true
@@ -63,14 +65,14 @@ func (e *evaluator) currentPool() snapshot.Object {
 
 // reconstruction returns the template that has this hash, or nil if none was found.
 func (e *evaluator) reconstruction(hash string) *v1.NodeClaimTemplate {
-	if e.witnesses == nil {
-		e.witnesses, e.templates, e.templateEdits = map[string][]*v1.NodeClaim{}, map[string]*v1.NodeClaimTemplate{}, map[string][]Change{}
+	if e.sampleClaims == nil {
+		e.sampleClaims, e.templates, e.templateEdits = map[string][]*v1.NodeClaim{}, map[string]*v1.NodeClaimTemplate{}, map[string][]Change{}
 		for _, claim := range e.NodeClaims {
 			// The first few by name, so that the order of the input does not matter.
-			hash, _ := poolStamp(claim)
-			kept := e.witnesses[hash]
-			if i, _ := slices.BinarySearchFunc(kept, claim, byName); i < mostWitnesses {
-				e.witnesses[hash] = slices.Insert(kept, i, claim)[:min(len(kept)+1, mostWitnesses)]
+			hash, _ := poolHashOf(claim)
+			kept := e.sampleClaims[hash]
+			if i, _ := slices.BinarySearchFunc(kept, claim, byName); i < mostSampleClaims {
+				e.sampleClaims[hash] = slices.Insert(kept, i, claim)[:min(len(kept)+1, mostSampleClaims)]
 			}
 		}
 	}
@@ -80,7 +82,7 @@ func (e *evaluator) reconstruction(hash string) *v1.NodeClaimTemplate {
 	}
 	// One claim may have been relabelled by hand, so a few others get a short search.
 	budget := searchBudget
-	for _, claim := range e.witnesses[hash] {
+	for _, claim := range e.sampleClaims[hash] {
 		if template = reconstruct(claim, &e.NodePool.Spec.Template, e.rules, budget); template != nil {
 			break
 		}
@@ -99,7 +101,10 @@ func (e *evaluator) templateChanges(claim *v1.NodeClaim, l *launch) (changes []C
 			return changes, true
 		}
 	}
-	hash, _ := poolStamp(claim)
+	if changes = e.editsSinceManifest(claim); len(changes) > 0 {
+		return changes, true
+	}
+	hash, _ := poolHashOf(claim)
 	template := e.reconstruction(hash)
 	changes, known := e.templateEdits[hash]
 	if known {
@@ -147,9 +152,14 @@ func changesOf(object string, basis Basis, changes []snapshot.Change, effect pro
 func under(changes []snapshot.Change, field string) []snapshot.Change {
 	var out []snapshot.Change
 	for _, c := range changes {
-		if rest, ok := strings.CutPrefix(c.Path, "spec."+field); ok && field != "" && (rest == "" || rest[0] == '.' || rest[0] == '[') {
+		if isUnder(c, field) {
 			out = append(out, c)
 		}
 	}
 	return out
+}
+
+func isUnder(c snapshot.Change, field string) bool {
+	rest, ok := strings.CutPrefix(c.Path, "spec."+field)
+	return ok && field != "" && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }

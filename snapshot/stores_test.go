@@ -166,7 +166,7 @@ func TestIndex(t *testing.T) {
 	claim.Annotations[v1.NodePoolHashAnnotationKey] = "1"
 	g.Expect(find(index)).Error().To(errorOf[*snapshot.CorruptError](), "another claim's snapshot")
 	claim.Annotations[v1.NodePoolHashVersionAnnotationKey] = "v4"
-	g.Expect(find(index)).To(BeComparableTo(s), "Karpenter restamped the claim")
+	g.Expect(find(index)).To(BeComparableTo(s), "Karpenter rewrote the claim's hash")
 }
 
 func FuzzDecode(f *testing.F) {

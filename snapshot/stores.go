@@ -25,7 +25,7 @@ const (
 	configMapKey     = "snapshot.json"
 )
 
-// What each home holds, in bytes.
+// What each store holds, in bytes.
 const (
 	MaxConfigMapSize = corev1.MaxSecretSize
 	// MaxAnnotationSize is half of what Kubernetes allows all of an object's annotations.
@@ -46,7 +46,7 @@ type Taken struct {
 type Record struct {
 	Format int    `json:"format"`
 	Digest string `json:"digest"`
-	// ConfigMap is "namespace/name", or empty when the snapshot has another home.
+	// ConfigMap is "namespace/name", or empty when the snapshot is in another store.
 	ConfigMap string `json:"configMap,omitempty"`
 	Taken
 }

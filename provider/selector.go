@@ -1,0 +1,107 @@
+package provider
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// SelectorEdit is an edit of a [Check]'s selector that has not been applied. All its fields are
+// JSON values, and any but To may be nil.
+type SelectorEdit struct {
+	// To is the proposed terms.
+	To any
+	// Agreed is a list from a class's status that the claim is known not to have drifted from, and
+	// From the terms that resolve to that list today.
+	From, Agreed any
+	// Resolved is the list in the class's status today.
+	Resolved any
+}
+
+// Foresight says what a [SelectorEdit] would do to a launched claim.
+type Foresight func(claim *v1.NodeClaim) Prospect
+
+// Prospect is whether a claim would meet an edited selector. The zero value leaves that to the cloud.
+type Prospect struct {
+	Decided, Drifts bool
+	// Caveat is what the decision rests on that only the cloud can confirm, if anything.
+	Caveat string
+}
+
+func stays() Prospect               { return Prospect{Decided: true} }
+func drifts(caveat string) Prospect { return Prospect{Decided: true, Drifts: true, Caveat: caveat} }
+
+var nameOfResource = regexp.MustCompile(`^[\w.@-]*$`)
+
+// ifSpeltOut leaves undecided the terms whose id or alias is no such thing, as a template's placeholder is not.
+func ifSpeltOut(foresee func(SelectorEdit) Foresight) func(SelectorEdit) Foresight {
+	return func(edit SelectorEdit) Foresight {
+		if !nameOfResource.MatchString(strings.Join(slices.Concat(column(edit.To, "id"), column(edit.To, "alias")), "")) {
+			return func(*v1.NodeClaim) Prospect { return Prospect{} }
+		}
+		return foresee(edit)
+	}
+}
+
+// terms is a selector. It selects the union of its terms, and all the members of a term apply.
+type terms []map[string]any
+
+func (t terms) hasID(id string) bool {
+	return slices.ContainsFunc(t, func(term map[string]any) bool { return term["id"] == id })
+}
+
+func (t terms) onlyIDs() bool {
+	return len(t) > 0 && !slices.ContainsFunc(t, func(term map[string]any) bool { return textOf(term, "id") == "" })
+}
+
+// covers reports whether some term selects at least what this one does.
+func (t terms) covers(term map[string]any) bool {
+	return slices.ContainsFunc(t, func(wide map[string]any) bool { return len(wide) > 0 && demandsNoMore(wide, term) })
+}
+
+func demandsNoMore(wide, narrow map[string]any) bool {
+	for name, value := range wide {
+		switch value := value.(type) {
+		case map[string]any:
+			tags, _ := narrow[name].(map[string]any)
+			for key := range value {
+				if tags[key] == nil || value[key] != "*" && textOf(value, key) != textOf(tags, key) {
+					return false
+				}
+			}
+		case string:
+			if value != textOf(narrow, name) {
+				return false
+			}
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// keeps reports whether the edit still selects a resource that is selected today: the new terms name
+// it, or they cover every old term that could have selected it.
+func (e SelectorEdit) keeps(id string) bool {
+	from, to := terms(objects(e.From)), terms(objects(e.To))
+	return to.hasID(id) || len(from) > 0 && !slices.ContainsFunc(from, func(old map[string]any) bool {
+		named := textOf(old, "id")
+		return (named == "" || named == id) && !to.covers(old)
+	})
+}
+
+// ifAnyExists is the caveat of terms that name nothing known to exist. A selector that matches
+// nothing drifts no node, and stops the pool from launching.
+func (e SelectorEdit) ifAnyExists(resources string) string {
+	if slices.ContainsFunc(column(e.Resolved, "id"), terms(objects(e.To)).hasID) {
+		return ""
+	}
+	return "drifts nodes if the " + resources + " exist, which only the cloud can confirm"
+}
+
+func textOf(object map[string]any, name string) string {
+	value, _ := object[name].(string)
+	return value
+}
