@@ -45,6 +45,7 @@ type index struct {
 	nodes     map[string]*corev1.Node    // nil if Nodes were not read
 	events    eventIndex
 	snapshots *snapshot.Index
+	was       manifests
 	// These are built on first use, since a cluster without drift needs none of them.
 	simulation   func() *workload.Simulation
 	missing      func() map[string]shortfall
@@ -115,7 +116,7 @@ func (x *index) driftInput(pool string) drift.Input {
 		Providers: x.Options.Providers, ShowSensitive: x.Options.ShowSensitive,
 	}
 	if in.NodePool != nil {
-		in.NodeClass = x.classes[kube.ClassOf(in.NodePool)]
+		in.NodeClass, in.Was = x.classes[kube.ClassOf(in.NodePool)], x.manifestsAsTheyWere(in.NodePool)
 	}
 	return in
 }

@@ -32,10 +32,11 @@ func splitName(arg string) (kind, name string) {
 
 func (a *app) explainCommand() *cobra.Command {
 	var flags reportFlags
+	var was []string
 	cmd := &cobra.Command{
 		Use:               "explain NAME",
 		Short:             "Say what changed for a pool, claim or node, and what holds it",
-		Example:           "  nodedrift explain web\n  nodedrift explain node/ip-10-0-0-1.us-west-2.compute.internal",
+		Example:           "  nodedrift explain web\n  git show HEAD~1:class.yaml | nodedrift explain web --was -\n  nodedrift explain node/ip-10-0-0-1.us-west-2.compute.internal",
 		Args:              oneName("NodePool, NodeClaim or Node"),
 		ValidArgsFunction: a.completePools,
 		PreRunE:           a.accepts(viewFormats()...),
@@ -46,6 +47,9 @@ func (a *app) explainCommand() *cobra.Command {
 			}
 			cluster, err := a.cluster(state, rollup.Options{DrainStuckAfter: flags.drainStuck})
 			if err != nil {
+				return err
+			}
+			if cluster, err = a.withOldManifests(cluster, was); err != nil {
 				return err
 			}
 			report, err := cluster.Report()
@@ -63,6 +67,7 @@ func (a *app) explainCommand() *cobra.Command {
 		},
 	}
 	flags.addDrainStuck(cmd)
+	cmd.Flags().StringArrayVar(&was, "was", nil, "name the changed fields from the manifests as they used to be, at this `path`: a file, a folder, or - for standard input (repeatable)")
 	return cmd
 }
 
