@@ -1,0 +1,90 @@
+package gitops_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/nodedrift/nodedrift/e2e/internal/stack"
+)
+
+func TestFlux(t *testing.T) {
+	startFlux(t)
+	testWith(t, flux{}, newController(t), map[string]func(*testing.T){
+		"a fix of the class gets through": func(t *testing.T) { testClassFix(t, flux{}) },
+		"a stalled class fails": func(t *testing.T) {
+			NewWithT(t).Expect(testStalledClass(t, flux{})).To(ContainSubstring("EC2NodeClass/stalled-class status: 'Failed'"))
+		},
+		"a revert cancels the running check": testRevertDuringCheck,
+	})
+}
+
+// A paused rollout never fails, so without the feature gate the revert would wait for the timeout.
+func testRevertDuringCheck(t *testing.T) {
+	a := newApp(t, flux{}, "paused", appOptions{nodes: 1})
+	a.pool.Template.Labels["release"], a.pool.Disruption.Budgets[0].Nodes = "r2", "0"
+	a.push(t, "edit the pool, and pause it")
+	a.awaitReason(t, "Paused")
+	a.expectHeld(t)
+
+	a.pool.Template.Labels["release"] = "r1"
+	a.push(t, "revert")
+	a.awaitLastWave(t)
+}
+
+func startFlux(t *testing.T) {
+	t.Helper()
+	cluster.Kubectl(t, "create", "namespace", "flux-system")
+	cluster.Kubectl(t, "create", "--filename", stack.Path(".cache", "flux", "crds"))
+	cluster.Kubectl(t, "wait", "crd", "--all", "--for=condition=Established", "--timeout=5m")
+	start := func(name string, args ...string) {
+		cluster.StartProgram(t, stack.Tool(name), nil, append(args, "--metrics-addr=0", "--health-addr="+stack.FreeAddress(t))...)
+	}
+	storage := stack.FreeAddress(t)
+	start("source-controller", "--storage-path="+t.TempDir(), "--storage-addr="+storage, "--storage-adv-addr="+storage)
+	// A health check takes up a worker for as long as it waits.
+	start("kustomize-controller", "--concurrent=20", "--requeue-dependency=2s", "--feature-gates=CancelHealthCheckOnNewRevision=true")
+}
+
+// flux syncs each wave with a copy of examples/flux/nodepools.yaml that depends on the one before.
+type flux struct{}
+
+func kustomizationOf(a *app, wave int) string { return fmt.Sprintf("%s-%d", a.name, wave) }
+
+func (flux) follow(t *testing.T, a *app) {
+	t.Helper()
+	create(t, &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository",
+		"metadata": map[string]any{"name": a.name, "namespace": "flux-system"},
+		"spec":     map[string]any{"url": a.url, "interval": "1h", "ref": map[string]any{"branch": "main"}},
+	}})
+	for wave := range len(a.waves) + 1 {
+		kustomization := example(t, "flux", "nodepools.yaml")
+		kustomization.SetName(kustomizationOf(a, wave))
+		set(t, kustomization, a.name, "spec", "sourceRef", "name")
+		set(t, kustomization, waveFolder(wave), "spec", "path")
+		if wave > 0 {
+			set(t, kustomization, []any{map[string]any{"name": kustomizationOf(a, wave-1)}}, "spec", "dependsOn")
+		}
+		create(t, kustomization)
+	}
+}
+
+func (flux) notify(t *testing.T, a *app) {
+	t.Helper()
+	cluster.Kubectl(t, "annotate", "gitrepository", a.name, "--namespace=flux-system", "--overwrite", "reconcile.fluxcd.io/requestedAt="+a.commit)
+}
+
+func (flux) failure(t *testing.T, a *app) string {
+	t.Helper()
+	for wave := range a.waves {
+		s := read(t, "kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system", kustomizationOf(a, wave)).Status
+		if ready := s.get("Ready"); ready.Reason == "HealthCheckFailed" && strings.HasSuffix(s.LastAttemptedRevision, a.commit) {
+			return ready.Message
+		}
+	}
+	return ""
+}
