@@ -23,7 +23,8 @@ type Input struct {
 	Events []*corev1.Event
 	// ConfigMaps holds the record. Those without [ConfigMapLabel] are passed over.
 	ConfigMaps []*corev1.ConfigMap
-	// Changes has, by pool, the changes of its drifted claims. They may repeat.
+	// Changes has, by pool, the changes of its drifted claims. They may repeat. A [Recorder] stores
+	// them as they are, so do not give it those of an evaluation with ShowSensitive.
 	Changes   map[string][]drift.Change
 	Providers provider.Set
 
@@ -105,14 +106,16 @@ func Read(in Input) *History {
 	}
 	slices.SortFunc(h.Terminations, newestFirst)
 	slices.SortFunc(h.Leaving, newestFirst)
-	slices.SortFunc(h.Rollouts, func(a, b Rollout) int {
-		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.NodePool, b.NodePool))
-	})
+	slices.SortFunc(h.Rollouts, newestRolloutFirst)
 	return h
 }
 
 func newestFirst(a, b Termination) int {
 	return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(a.NodeClaim, b.NodeClaim), cmp.Compare(a.Node, b.Node))
+}
+
+func newestRolloutFirst(a, b Rollout) int {
+	return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.NodePool, b.NodePool))
 }
 
 // Only returns the part that concerns these pools and the pods of this namespace. Either may be empty, for all.

@@ -39,7 +39,7 @@ type page struct {
 	Samples []Termination `json:"samples,omitempty"`
 }
 
-func (p *page) encode(meta metav1.ObjectMeta) *corev1.ConfigMap {
+func (p page) encode(meta metav1.ObjectMeta) *corev1.ConfigMap {
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
 	_ = json.NewEncoder(zip).Encode(p) // It holds only JSON values, and goes to memory.

@@ -79,8 +79,9 @@ func movable(pod *corev1.Pod) bool {
 }
 
 // deletedAt goes by the API server's clock, like a claim's deletion. A pod's timestamp is the end of its grace period.
+// A pod that is long past it, as on a node that has stopped answering, goes only when it is removed.
 func deletedAt(pod *corev1.Pod, now time.Time) time.Time {
-	if pod.DeletionTimestamp == nil || pod.DeletionGracePeriodSeconds == nil {
+	if pod.DeletionTimestamp == nil || pod.DeletionGracePeriodSeconds == nil || now.Sub(pod.DeletionTimestamp.Time) > time.Minute {
 		return now
 	}
 	return pod.DeletionTimestamp.UTC().Add(-time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
@@ -109,15 +110,13 @@ func (r *Recorder) Restore(configMaps []*corev1.ConfigMap, now time.Time) error 
 	r.stored = stored{}
 	for _, c := range ofRecord(configMaps) {
 		p, err := decode(c)
-		if c.Name == headName {
-			if errors.Is(err, errNewerFormat) {
-				return err
-			}
-			r.headVersion = c.ResourceVersion
-		}
-		p = cmp.Or(p, &page{})
-		if c.Name != headName {
+		switch p = cmp.Or(p, &page{}); {
+		case c.Name != headName:
 			r.archives = append(r.archives, describeArchive(c, p))
+		case errors.Is(err, errNewerFormat):
+			return err
+		default:
+			r.headVersion, r.headDigest, r.headFrom, r.headUpdated = c.ResourceVersion, p.digest(), p.From, p.Updated
 		}
 		r.addPage(p, c.Name != headName)
 		slices.SortStableFunc(r.entries, func(a, b *entry) int { return a.Time.Compare(b.Time) })

@@ -47,6 +47,18 @@ func TestRecordsOnlyThePodsThatTheNodeTook(t *testing.T) {
 	g.Expect(err).To(MatchError(ContainSubstring("has no Karpenter node that took one")))
 }
 
+func TestRecordsThePodsOfANodeThatHadStoppedAnswering(t *testing.T) {
+	w := newWorld(t)
+	claim := w.launch("web-aaaaa")
+	w.pods = []*corev1.Pod{pod(claim, "shop/stuck")}
+	w.evict(w.pods[0]) // Kubernetes gives up on it long before Karpenter repairs the node.
+	w.now = w.now.Add(25 * time.Minute)
+	w.disrupt(claim, "Unhealthy")
+	w.remove(claim)
+	w.tick()
+	NewWithT(t).Expect(summary(w.read().Terminations)).To(ConsistOf("web-aaaaa node-of-web.aaaaa NodeRepair [shop/stuck]"))
+}
+
 func TestALateEventStillNamesTheCause(t *testing.T) {
 	w := newWorld(t)
 	claim := w.launch("web-aaaaa")
@@ -82,6 +94,10 @@ func TestRollouts(t *testing.T) {
 	w.tick()
 	reverted.Status.Conditions = nil
 	w.tick()
+	writes := w.writes
+	w.restart()
+	w.tick()
+	g.Expect(w.writes).To(Equal(writes), "a restart alone costs no write")
 	g.Expect(w.read().Rollouts).To(BeComparableTo([]history.Rollout{
 		{NodePool: "api", Started: second(10), Ended: second(150), Changes: []drift.Change{}},
 		{NodePool: "web", Started: second(10), Ended: second(130), LastGone: second(130), Nodes: 2, Changes: []drift.Change{change}},
@@ -154,7 +170,7 @@ func (w *world) week(burst, pods int) {
 	for n := range 8 * 5000 / burst {
 		w.now = start.Add(time.Duration(n*burst) * 24 * time.Hour / 5000).Truncate(time.Second)
 		w.churn(r, burst, pods)
-		for range min(burst, 2) {
+		for range 2 {
 			w.tick()
 		}
 	}
@@ -176,14 +192,13 @@ func TestAWeekOfFiveThousandADay(t *testing.T) {
 	g.Expect(len(asJSON), err).To(BeNumerically("<", 20<<20))
 }
 
-// BenchmarkWeek has one termination at a time, which costs the most writes.
+// BenchmarkWeek has 30 pods on each node. The heap is the recorder's, with the test binary's own.
 func BenchmarkWeek(b *testing.B) {
 	for b.Loop() {
 		w := newWorld(b)
-		w.week(1, 30)
+		w.week(50, 30)
 		in := w.input()
 		b.ReportMetric(float64(size(in.ConfigMaps...))/(1<<20), "MiB-stored")
-		b.ReportMetric(w.now.Sub(start).Seconds()/float64(w.writes), "s/write")
 		b.ReportMetric(w.now.Sub(history.Read(in).From).Hours()/24, "days-kept")
 		w.stored = nil
 		var memory runtime.MemStats

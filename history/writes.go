@@ -141,6 +141,13 @@ func (t *Termination) bytes() int {
 
 func (r *Rollout) bytes() int { return len(jsonText(r)) }
 
+// digest leaves out the times that move on by themselves.
+func (p page) digest() [sha256.Size]byte {
+	p.From, p.Updated = time.Time{}, time.Time{}
+	text, _ := json.Marshal(p) // It holds only JSON values.
+	return sha256.Sum256(text)
+}
+
 // writeArchive does nothing until what has ended fills a page.
 func (r *Recorder) writeArchive(now time.Time, write func(Write) error) (full bool, err error) {
 	var p page
@@ -179,7 +186,8 @@ func (r *Recorder) writeArchive(now time.Time, write func(Write) error) (full bo
 func (r *Recorder) writeHead(write func(Write) error) error {
 	var p page
 	size, samples := 0, r.samples()
-	for _, e := range slices.Backward(r.rollouts) {
+	slices.SortFunc(r.rollouts, func(a, b *rolloutEntry) int { return newestRolloutFirst(a.Rollout, b.Rollout) })
+	for _, e := range r.rollouts {
 		if size += e.bytes(); size < pageBytes {
 			p.Rollouts = append(p.Rollouts, e.Rollout)
 		}
@@ -192,14 +200,14 @@ func (r *Recorder) writeHead(write func(Write) error) error {
 			p.Terminations, size = append(p.Terminations, e.Termination), size+e.bytes()
 		}
 	}
-	p.Gaps, p.Dropped = r.Gaps, r.Dropped
-	text, _ := json.Marshal(p) // It holds only JSON values.
-	digest := sha256.Sum256(text)
+	p.coverage = r.coverage
+	slices.SortFunc(p.Terminations, newestFirst)
+	slices.SortFunc(p.Samples, newestFirst)
+	digest := p.digest()
 	expired := len(r.archives) > 0 && !r.archives[0].until.After(r.From)
 	if digest == r.headDigest && !expired && r.Updated.Sub(r.headUpdated) < heartbeat {
 		return nil
 	}
-	p.coverage = r.coverage
 	c := p.encode(r.meta(headName, Head))
 	c.ResourceVersion = r.headVersion
 	if err := write(Write{ConfigMap: c}); err != nil {

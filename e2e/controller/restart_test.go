@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodedrift/nodedrift/e2e/controller/internal/deployed"
 	"github.com/nodedrift/nodedrift/e2e/internal/stack"
+	"github.com/nodedrift/nodedrift/history"
 )
 
 // TestRestartsAndQuiet has the cluster to itself, since it restarts the API server and counts every write.
@@ -55,11 +56,11 @@ func TestRestartsAndQuiet(t *testing.T) {
 	t.Log("It writes nothing in a quiet minute, though a new process takes over half way.")
 	// The last thing to write is the date on the snapshot that the old claims have left behind.
 	g.Eventually(func() string {
-		return cluster.Kubectl(t, "get", "configmaps", "--namespace", deployed.Name, "--output=json")
+		return cluster.Kubectl(t, "get", "configmaps", "--selector=!nodedrift.io/history", "--namespace", deployed.Name, "--output=json")
 	}).WithPolling(time.Second).Should(Satisfy(func(all string) bool {
 		return strings.Count(all, `"kind": "ConfigMap"`)-strings.Count(all, "nodedrift.io/unused-since") == 2
 	}))
-	time.Sleep(time.Second)
+	time.Sleep(history.WriteInterval + time.Second)
 	quiet := time.Now()
 	time.Sleep(35 * time.Second)
 	second.Kill()

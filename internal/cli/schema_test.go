@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/open-policy-agent/opa/v1/rego"
 
+	"github.com/nodedrift/nodedrift/history"
 	"github.com/nodedrift/nodedrift/internal/cli"
 	"github.com/nodedrift/nodedrift/policy"
 	"github.com/nodedrift/nodedrift/rollup"
@@ -35,7 +36,7 @@ func TestOutputMatchesTheSchema(t *testing.T) {
 	g.Expect(schemaErrors(t, `{"allowed": true, "denials": [], "warnings": [], "extra": 1}`)).NotTo(BeEmpty())
 	for _, name := range recordings() {
 		edit := clusters + map[string]string{"kwo": "kwok/edits/label-changed.json", "aws": "aws/edits/explicit-false.json"}[name[:3]]
-		for _, command := range [][]string{{"status"}, {"workloads"}, {"gate"}, {"plan", "--prune", "-f", edit}, {"gate", "--print-input", "-f", edit}} {
+		for _, command := range [][]string{{"status"}, {"history"}, {"workloads"}, {"gate"}, {"plan", "--prune", "-f", edit}, {"gate", "--print-input", "-f", edit}} {
 			var stdout, stderr bytes.Buffer
 			args := append([]string{"nodedrift", "--from", clusters + name + ".json", "--now", "2026-12-25T10:52:00Z", "-o", "json"}, command...)
 			g.Expect(cli.Run(context.Background(), args, nil, &stdout, &stderr)).NotTo(Equal(2), stderr.String())
@@ -62,5 +63,6 @@ func TestSchemaNamesEveryField(t *testing.T) {
 	}
 	visit(reflect.TypeFor[rollup.Report]())
 	visit(reflect.TypeFor[rollup.Plan]())
+	visit(reflect.TypeFor[history.History]())
 	visit(reflect.TypeFor[policy.Decision]())
 }

@@ -32,7 +32,7 @@ func cleanupCommand(config func() (*rest.Config, error)) *cobra.Command {
 that had any. Stop the controller first, or it will put them back.
 
 NodeClaims lose their snapshots, and a drifted one cannot get its own again.
-No object is deleted: the snapshots' ConfigMaps stay.`,
+No object is deleted: the ConfigMaps of snapshots and history stay.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			restConfig, err := connect(cmd, config)

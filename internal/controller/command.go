@@ -38,6 +38,8 @@ type options struct {
 	interruptions bool
 	annotatePods  bool
 
+	historyRetention time.Duration
+
 	leaderElect                  bool
 	metricsAddress, probeAddress string
 }
@@ -50,7 +52,7 @@ func Command(config func() (*rest.Config, error)) *cobra.Command {
 		Short: "Publish drift, snapshots and interruptions on the cluster's objects",
 		Long: `Publish drift, snapshots and interruptions on the cluster's objects, until stopped.
 
-Snapshots and the leader's lease are kept in --namespace: by default the pod's
+Snapshots, history and the leader's lease are kept in --namespace: by default the pod's
 own, or else "nodedrift". The log goes to standard error, as JSON lines.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -62,6 +64,10 @@ own, or else "nodedrift". The log goes to standard error, as JSON lines.`,
 				return err
 			}
 			o.namespace = namespace(cmd)
+			// Whoever keeps snapshots out of ConfigMaps may have no right to write any.
+			if !o.usesConfigMaps() && !cmd.Flags().Changed("history-retention") {
+				o.historyRetention = 0
+			}
 			return run(cmd.Context(), restConfig, o, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
@@ -76,6 +82,7 @@ own, or else "nodedrift". The log goes to standard error, as JSON lines.`,
 	f.DurationVar(&o.retention, "snapshot-retention", 7*24*time.Hour, "how long a snapshot's ConfigMap outlives its last NodeClaim")
 	f.BoolVar(&o.interruptions, "interruptions", true, "mark the NodeClaims and Nodes that are going away")
 	f.BoolVar(&o.annotatePods, "annotate-pods", false, "also annotate the pods of those Nodes")
+	f.DurationVar(&o.historyRetention, "history-retention", 7*24*time.Hour, "how long terminations and rollouts are kept in ConfigMaps; 0 records none, and is the default if snapshots are not kept there")
 	f.BoolVar(&o.leaderElect, "leader-elect", false, "hold a lease, so that only one replica writes")
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", "0", "address for /metrics, such as :8080; 0 serves none")
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", "0", "address for /healthz and /readyz, such as :8081; 0 serves none")
@@ -87,8 +94,8 @@ func (o *options) validate() error {
 	switch {
 	case !slices.Contains([]string{storeConfigMap, storeAnnotation, storeLog}, o.store):
 		return fmt.Errorf("--snapshot-store is %q: use configmap, annotation or log", o.store)
-	case o.settle < 0 || o.stalledAfter < 0:
-		return errors.New("--settle and --stalled-after cannot be negative")
+	case o.settle < 0 || o.stalledAfter < 0 || o.historyRetention < 0:
+		return errors.New("--settle, --stalled-after and --history-retention cannot be negative")
 	case o.retention <= 0:
 		return errors.New("--snapshot-retention must be more than zero")
 	case o.annotatePods && !o.interruptions:

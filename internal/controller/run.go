@@ -25,6 +25,7 @@ import (
 
 	"github.com/nodedrift/nodedrift/internal/live"
 	"github.com/nodedrift/nodedrift/internal/metrics"
+	"github.com/nodedrift/nodedrift/internal/recorder"
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -117,6 +118,11 @@ func addQueues(mgr manager.Manager, c *cluster, stdout io.Writer, stop func(erro
 	}
 	if c.usesConfigMaps() {
 		errs = append(errs, (&sweeper{cluster: c}).addTo(mgr))
+	}
+	if c.historyRetention > 0 {
+		record := recorder.New(c.api, c.namespace, c.historyRetention, c.cache.Input, e.latest.Load)
+		c.cache.OnChange(func(o live.Object, gone bool) { record.Changed(o, gone) })
+		errs = append(errs, mgr.Add(record))
 	}
 	return errors.Join(errs...)
 }

@@ -18,13 +18,11 @@ import (
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
-// View returns the cluster as it is now and its latest Report, which may be nil. ok is false while the objects may be stale.
-type View func() (in rollup.Input, report *rollup.Report, ok bool)
-
 // Recorder runs on the leader. Every replica tells it of changes, so that a new leader knows what has just gone.
 type Recorder struct {
-	api  client.Client
-	view View
+	api     client.Client
+	objects func() (rollup.Input, error)
+	report  func() *rollup.Report
 
 	record   history.Recorder
 	restored bool
@@ -41,13 +39,14 @@ type change struct {
 	at     time.Time
 }
 
-// New returns a recorder that keeps its ConfigMaps in a namespace.
-func New(api client.Client, namespace string, retention time.Duration, view View) *Recorder {
-	return &Recorder{api: api, view: view, record: history.Recorder{Namespace: namespace, Retention: retention}}
+// New returns a recorder that keeps its ConfigMaps in a namespace. objects must fail while they may be
+// stale, and report may return nil.
+func New(api client.Client, namespace string, retention time.Duration, objects func() (rollup.Input, error), report func() *rollup.Report) *Recorder {
+	return &Recorder{api: api, objects: objects, report: report, record: history.Recorder{Namespace: namespace, Retention: retention}}
 }
 
 // Changed takes any object that has changed or, if gone, its last state.
-func (r *Recorder) Changed(object client.Object, gone bool) {
+func (r *Recorder) Changed(object metav1.Object, gone bool) {
 	if !gone && object.GetDeletionTimestamp() == nil {
 		return
 	}
@@ -68,7 +67,7 @@ func (r *Recorder) Start(ctx context.Context) error {
 	for {
 		// The last step saves what has happened since the one before.
 		stopping := ctx.Err() != nil
-		stepCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), history.WriteInterval)
+		stepCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		if err := r.step(stepCtx); err != nil {
 			logr.FromContextOrDiscard(ctx).Error(err, "The history was not recorded, and will be tried again")
 		}
@@ -84,7 +83,7 @@ func (r *Recorder) Start(ctx context.Context) error {
 }
 
 func (r *Recorder) step(ctx context.Context) error {
-	objects, report, ok := r.view()
+	objects, stale := r.objects()
 	r.mutex.Lock()
 	changes := r.changes
 	r.changes = nil
@@ -92,11 +91,11 @@ func (r *Recorder) step(ctx context.Context) error {
 	for _, c := range changes {
 		r.record.Notice(c.object, c.gone, c.at)
 	}
-	if !ok {
-		return nil
+	if stale != nil {
+		return nil //nolint:nilerr // Whoever reads the objects says why.
 	}
 	objects.Now = time.Now()
-	in := rollup.HistoryInput(objects, report)
+	in := rollup.HistoryInput(objects, r.report())
 	if !r.restored {
 		evictions, err := r.restore(ctx, in.Now)
 		if err != nil {
@@ -111,15 +110,20 @@ func (r *Recorder) step(ctx context.Context) error {
 
 // restore also returns the Events of the evictions that no recorder may have seen. They are too many to watch.
 func (r *Recorder) restore(ctx context.Context, now time.Time) ([]*corev1.Event, error) {
-	var stored corev1.ConfigMapList
-	if err := r.api.List(ctx, &stored, client.InNamespace(r.record.Namespace), client.HasLabels{history.ConfigMapLabel}); err != nil {
-		return nil, fmt.Errorf("listing the history's ConfigMaps: %w", err)
+	var stored []*corev1.ConfigMap
+	for token, more := "", true; more; more = token != "" {
+		var page corev1.ConfigMapList
+		err := r.api.List(ctx, &page, client.InNamespace(r.record.Namespace), client.HasLabels{history.ConfigMapLabel}, client.Limit(20), client.Continue(token))
+		if err != nil {
+			return nil, fmt.Errorf("listing the history's ConfigMaps: %w", err)
+		}
+		stored, token = append(stored, pointers(page.Items)...), page.Continue
 	}
-	if err := r.record.Restore(pointers(stored.Items), now); err != nil {
+	if err := r.record.Restore(stored, now); err != nil {
 		return nil, err
 	}
 	var evictions corev1.EventList
-	if err := r.api.List(ctx, &evictions, client.MatchingFields{"reason": "Evicted"}, client.Limit(5000)); err != nil {
+	if err := r.api.List(ctx, &evictions, client.MatchingFields{"reason": "Evicted"}, client.Limit(2000)); err != nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "The pods of nodes that went before now will be missing from the history")
 	}
 	return pointers(evictions.Items), nil

@@ -66,7 +66,7 @@ func TestTheStallClockOutlivesTheLeader(t *testing.T) {
 	leader.Signal(t, syscall.SIGTERM)
 	a.Expect(leader.Wait(t).ExitCode).To(BeZero())
 	a.Eventually(standby.Metrics).Should(ContainSubstring(`nodedrift_nodepool_status{nodepool="stalled",reason="Stalled",status="True"} 1`))
-	a.Expect(deployed.Writes(t, cluster, handover)).NotTo(ContainElement(HaveField("Verb", "patch")))
+	a.Expect(deployed.Writes(t, cluster, handover)).NotTo(ContainElement(And(HaveField("Verb", "patch"), HaveField("URI", Not(ContainSubstring("nodedrift-history"))))))
 
 	a.patch(a.pool, func() { a.pool.Spec.Weight = new(int32(5)) })
 	a.Eventually(a.readPool).Should(deployed.HaveCondition("Drifted", "True Progressing"))
