@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/nodedrift/nodedrift/drift"
 	"github.com/nodedrift/nodedrift/internal/kube"
 )
@@ -17,7 +15,6 @@ import (
 // "kubectl replace", and Argo CD's Replace=true, erase every annotation and may raise the generation.
 // Until Karpenter has hashed the objects again their drift is in doubt, and then it is marked afresh.
 type stallClock struct {
-	uid      types.UID
 	progress Progress
 	specs    [sha256.Size]byte
 	drifted  []string // sorted names of claims
@@ -37,7 +34,7 @@ func (c *stallClock) advance(x *index, row NodePool, claims []NodeClaim) {
 	}
 	if specs == c.specs && remaining == len(c.drifted) {
 		previous.Generation, previous.NodeClassGeneration = row.Generation, row.NodeClassGeneration
-		if len(drifted) < remaining && (row.Counts.Unknown > 0 || !row.SettlingUntil.IsZero()) {
+		if row.Phase == Unknown || len(drifted) < remaining && (row.Counts.Unknown > 0 || !row.SettlingUntil.IsZero()) {
 			c.progress = previous
 			return
 		}

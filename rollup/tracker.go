@@ -5,13 +5,18 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
 )
 
-// longestPause catches what time alone changes: Events expire, drains get stuck, problems last long enough.
-const longestPause = 30 * time.Second
+const (
+	// longestPause catches what time alone changes: Events expire, drains get stuck, problems last long enough.
+	longestPause = 30 * time.Second
+	// countLag is how long a pool's status and its Nodes may still show a claim that has gone.
+	countLag = 15 * time.Second
+)
 
 // Tracker follows one cluster over time, and runs the two clocks that a single Report cannot: the wait
 // after a class changes, and the time since a rollout last moved. The zero value runs neither. It is
@@ -23,7 +28,17 @@ type Tracker struct {
 	StalledAfter time.Duration
 
 	classes map[v1.NodeClassReference]ClassState
-	pools   map[string]stallClock
+	pools   map[string]*trackedPool
+}
+
+type trackedPool struct {
+	uid   types.UID
+	clock stallClock
+	// status is the last answer, and forClass what it means for the pool's class.
+	status   PoolStatus
+	forClass metav1.Condition
+	// missingSince is set while the input lacks some of the pool's claims.
+	missingSince time.Time
 }
 
 // Status is a Report, with what a controller publishes of it.
@@ -104,29 +119,46 @@ func (t *Tracker) trackPools(s *Status, x *index, byClass map[v1.NodeClassRefere
 		name := rest[0].NodePool
 		claims[name], rest = rest[:len(x.claims[name])], rest[len(x.claims[name]):]
 	}
-	clocks := map[string]stallClock{}
+	before := t.pools
+	t.pools = map[string]*trackedPool{}
 	for i := range s.Report.NodePools {
 		row := &s.Report.NodePools[i]
 		pool := x.pools[row.Name]
 		if pool == nil {
 			continue
 		}
-		clock := t.pools[row.Name]
-		if clock.progress.Generation == 0 || clock.uid != pool.UID {
-			clock = stallClock{uid: pool.UID, progress: t.recoverProgress(x, row)}
+		p := before[row.Name]
+		if p == nil || p.uid != pool.UID {
+			p = &trackedPool{uid: pool.UID, clock: stallClock{progress: t.recoverProgress(x, row)}}
 		}
-		clock.advance(x, *row, claims[row.Name])
-		clocks[row.Name] = clock
-
-		condition := row.Condition(ConditionOptions{Now: x.Now, StalledAfter: t.StalledAfter, Progress: clock.progress})
-		s.NodePools[row.Name] = PoolStatus{
-			Condition: condition, Annotation: storedRollup{rollupVersion, row.Counts, clock.progress}.String(), Pace: pace(pool, row.Counts, condition),
+		t.pools[row.Name] = p
+		if p.awaitsCount(x, row) {
+			p.status.Pace = countsPace
+			s.lookAgain(p.missingSince.Add(countLag), x.Now)
+		} else {
+			p.clock.advance(x, *row, claims[row.Name])
+			condition := row.Condition(ConditionOptions{Now: x.Now, StalledAfter: t.StalledAfter, Progress: p.clock.progress})
+			p.status = PoolStatus{condition, storedRollup{rollupVersion, row.Counts, p.clock.progress}.String(), pace(pool, row.Counts, condition)}
+			p.forClass = conditionForClass(row, claims[row.Name], condition)
 		}
-		byClass[kube.ClassOf(pool)][row.Name] = conditionForClass(row, claims[row.Name], condition)
-		s.lookAgain(clock.progress.Since.Add(t.StalledAfter), x.Now)
+		s.NodePools[row.Name], byClass[kube.ClassOf(pool)][row.Name] = p.status, p.forClass
+		s.lookAgain(p.clock.progress.Since.Add(t.StalledAfter), x.Now)
 		s.lookAgain(row.Budget.NextChange, x.Now)
 	}
-	t.pools = clocks
+}
+
+// awaitsCount reports whether the last answer should stand for a moment, although claims seem to be
+// missing. They seem so whenever one goes, and a healthy pool must not turn Unknown each time.
+func (p *trackedPool) awaitsCount(x *index, row *NodePool) bool {
+	if _, missing := x.missing()[row.Name]; !missing {
+		p.missingSince = time.Time{}
+		return false
+	}
+	p.missingSince = kube.Earliest(p.missingSince, x.Now)
+	last := p.status.Condition
+	unedited := last.Type != "" && last.ObservedGeneration == row.Generation && p.clock.progress.NodeClassGeneration == row.NodeClassGeneration
+	stillHolds := last.Status != metav1.ConditionFalse || row.Counts.Drifted+row.Counts.Unknown == 0 && row.SettlingUntil.IsZero()
+	return unedited && stillHolds && x.Now.Sub(p.missingSince) < countLag
 }
 
 func (s *Status) lookAgain(at, now time.Time) {

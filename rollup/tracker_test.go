@@ -166,3 +166,30 @@ func TestAClassRestsOnlyOnPoolsThatWereEvaluated(t *testing.T) {
 	w.Expect(err).NotTo(HaveOccurred())
 	w.Expect(s.NodeClasses[kube.ReferenceTo(w.class())].Status).To(Equal(metav1.ConditionUnknown))
 }
+
+func TestAPoolsStatusMayLagAMomentBehindItsClaims(t *testing.T) {
+	for name, tc := range map[string]struct {
+		happens func(*tracked)
+		after   time.Duration
+		want    string
+	}{
+		"for a moment": {func(*tracked) {}, 10 * time.Second, "UpToDate"},
+		"for long":     {func(*tracked) {}, 20 * time.Second, "Unknown"},
+		"beside an edit": {func(c *tracked) {
+			c.edit("web", func(spec *v1.NodePoolSpec) { spec.Weight = new(int32(7)) })
+		}, time.Second, "Unknown"},
+		"beside drift": {func(c *tracked) {
+			c.mark(c.NodeClaims[len(c.NodeClaims)-1].Name, v1.ConditionTypeDrifted, "AMIDrift", 0)
+		}, time.Second, "Unknown"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := track(load(t, "kwok/steady"), "web")
+			c.after(0)
+			c.Expect(c.reasonAfter(time.Hour)).To(Equal("UpToDate"))
+			c.pool("web").Status.Nodes = new(int64(5))
+			c.after(time.Second)
+			tc.happens(c)
+			c.Expect(c.reasonAfter(tc.after)).To(Equal(tc.want))
+		})
+	}
+}

@@ -34,3 +34,43 @@ tests:
         eval_time: 25m
         exp_samples:
           - {labels: '{alertname="NodedriftSilent"}', value: 1}
+  - name: every kind of problem has one alert, and one that passes has none
+    interval: 1m
+    input_series:
+      - {series: 'nodedrift_nodepool_status{nodepool="web", status="False", reason="UpToDate"}', values: 1x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="brief", kind="NodeNotReady"}', values: _x10 1x3 stale}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="DrainStuck"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="NotLaunched"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="NotRegistered"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="NotInitialized"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="NodeNotReady"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="Orphaned"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="Starved"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="LaunchLoop"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="ClassNotReady"}', values: 2x20}
+      - {series: 'nodedrift_nodepool_problems{nodepool="web", kind="KarpenterSilent"}', values: 2x20}
+    promql_expr_test:
+      - expr: count by (alertname, nodepool, kind) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="NodePoolProblem", nodepool="web", kind="DrainStuck"}', value: 1}
+          - {labels: '{alertname="NodePoolProblem", nodepool="web", kind="NotLaunched"}', value: 1}
+          - {labels: '{alertname="NodePoolProblem", nodepool="web", kind="NotRegistered"}', value: 1}
+          - {labels: '{alertname="NodePoolProblem", nodepool="web", kind="NotInitialized"}', value: 1}
+          - {labels: '{alertname="NodePoolProblem", nodepool="web", kind="NodeNotReady"}', value: 1}
+          - {labels: '{alertname="NodePoolProblem", nodepool="web", kind="Orphaned"}', value: 1}
+          - {labels: '{alertname="NodePoolProblem", nodepool="web", kind="Starved"}', value: 1}
+          - {labels: '{alertname="NodePoolCannotLaunch", nodepool="web", kind="LaunchLoop"}', value: 1}
+          - {labels: '{alertname="NodePoolCannotLaunch", nodepool="web", kind="ClassNotReady"}', value: 1}
+          - {labels: '{alertname="KarpenterSilent"}', value: 1}
+  - name: a namespace that holds a rollout for hours
+    interval: 1m
+    input_series:
+      - {series: 'nodedrift_nodepool_status{nodepool="web", status="True", reason="Blocked"}', values: 1x400}
+      - {series: 'nodedrift_nodepool_namespace_blocked_nodeclaims{nodepool="web", namespace="shop"}', values: 2x400}
+      - {series: 'nodedrift_nodepool_namespace_blocked_nodeclaims{nodepool="web", namespace="jobs"}', values: _x300 1x100}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 390m
+        exp_samples:
+          - {labels: '{alertname="NamespaceBlocksRollout", namespace="shop"}', value: 1}

@@ -75,15 +75,19 @@ func (w *waiter) follow(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if w.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, w.timeout)
-		defer cancel()
-	}
 	if !w.now.IsZero() {
 		w.ahead = time.Until(w.now.Time)
 	}
-	err = client.Watch(ctx, live.Watcher{Visit: w.visit, Interrupted: w.interrupted})
+	if w.timeout == 0 {
+		var state live.State
+		if state, err = client.Read(ctx); err == nil {
+			err = w.visit(state)
+		}
+	} else {
+		ctx, cancel := context.WithTimeout(ctx, w.timeout)
+		defer cancel()
+		err = client.Watch(ctx, live.Watcher{Visit: w.visit, Interrupted: w.interrupted})
+	}
 	w.screen.erase()
 	if errors.Is(err, errDecided) || errors.Is(err, context.DeadlineExceeded) && w.last != nil {
 		return nil
@@ -117,10 +121,21 @@ func (w *waiter) visit(state live.State) error {
 		p := &report.NodePools[i]
 		if line := render.Progress(p); line != w.lines[p.Name] && (w.lines[p.Name] != "" || !p.Finished()) {
 			w.lines[p.Name] = line
+			// The estimate slides, so it is no reason for another line.
+			if p.Estimate != nil {
+				line += ", to end at about " + p.Estimate.Finish.Format(layoutFor(p.Estimate.Finish.Sub(in.Now)))
+			}
 			fmt.Fprintln(w.stderr, now.UTC().Format(time.TimeOnly), line)
 		}
 	}
 	return nil
+}
+
+func layoutFor(ahead time.Duration) string {
+	if ahead > 12*time.Hour {
+		return time.DateTime
+	}
+	return time.TimeOnly
 }
 
 func unfinished(p *rollup.NodePool) bool { return !p.Finished() }

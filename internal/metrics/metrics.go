@@ -26,6 +26,7 @@ var (
 	blocked       = describe("blocked_nodeclaims", "Drifted NodeClaims that have a blocker of this kind.", "kind")
 	byNamespace   = describe("namespace_blocked_nodeclaims", "Drifted NodeClaims that a PodDisruptionBudget or workload of this namespace holds.", "namespace")
 	oldestDrift   = describe("oldest_drift_timestamp_seconds", "When Karpenter marked the NodeClaim that has been drifted longest.")
+	finish        = describe("estimated_finish_timestamp_seconds", "When the rollout will end, at the pace that was measured.")
 	problems      = describe("problems", "Objects that have a problem of this kind.", "kind")
 	oldestProblem = describe("oldest_problem_timestamp_seconds", "When the oldest problem of this kind began.", "kind")
 	terminations  = describe("terminations_total", "NodeClaims that have gone, by cause.", "cause")
@@ -99,6 +100,9 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		gauge(claims, p.Counts.Unknown, p.Name, string(drift.Unknown))
 		gauge(replacing, p.Counts.Replacing, p.Name)
 		moment(oldestDrift, p.DriftingSince, p.Name)
+		if p.Estimate != nil {
+			moment(finish, p.Estimate.Finish, p.Name)
+		}
 		// Every cause starts at zero, or increase() would miss its first occurrence.
 		for _, cause := range finalCauses() {
 			count := c.gone[series{terminations, p.Name, string(cause)}]

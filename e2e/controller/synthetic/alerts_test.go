@@ -5,8 +5,11 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/e2e/controller/internal/deployed"
@@ -16,7 +19,17 @@ import (
 func TestPromtoolAcceptsTheAlertsAndTheMetrics(t *testing.T) {
 	c := deployed.Start(t, cluster)
 	a := newAWS(t, "alerts")
-	a.setTrue(a.launch(a.create("a")), v1.ConditionTypeDrifted)
+	claim := a.launch(a.create("a"))
+	a.protectedPodOn(claim)
+	a.setTrue(claim, v1.ConditionTypeDrifted)
+	// A claim that has had no Node for an hour is a problem.
+	orphan := a.launch(a.create("orphan"))
+	before := orphan.DeepCopy()
+	orphan.Status.NodeName = "gone"
+	for i := range orphan.Status.Conditions {
+		orphan.Status.Conditions[i].LastTransitionTime = metav1.NewTime(time.Now().Add(-time.Hour))
+	}
+	a.Expect(cluster.Client.Status().Patch(t.Context(), orphan, client.MergeFrom(before))).To(Succeed())
 	rules := stack.Path("examples", "prometheus", "alerts.yaml")
 	text, err := os.ReadFile(rules)
 	a.Expect(err).NotTo(HaveOccurred())

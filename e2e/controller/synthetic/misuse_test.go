@@ -24,6 +24,13 @@ func (a *aws) drifted() *v1.NodeClaim {
 	return claim
 }
 
+func (a *aws) protectedPodOn(claim *v1.NodeClaim) {
+	cluster.Create(a.t, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: a.name, Annotations: map[string]string{v1.DoNotDisruptAnnotationKey: "true"}},
+		Spec:       corev1.PodSpec{NodeName: claim.Status.NodeName, Containers: []corev1.Container{{Name: "app", Image: "never-pulled"}}},
+	})
+}
+
 func TestASecondControllerWithOtherFlagsStops(t *testing.T) {
 	first := deployed.Start(t, cluster, "--settle=0s", "--snapshots=false")
 	a := newAWS(t, "rivals")
@@ -82,10 +89,7 @@ func TestTheEmbeddingExampleWritesTheSameCondition(t *testing.T) {
 	output, err := exec.Command("go", "-C", stack.Path(), "build", "-o", program, "./examples/embedding").CombinedOutput()
 	NewWithT(t).Expect(err).NotTo(HaveOccurred(), "%s", output)
 	a := newAWS(t, "embedded")
-	cluster.Create(t, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: a.name, Annotations: map[string]string{v1.DoNotDisruptAnnotationKey: "true"}},
-		Spec:       corev1.PodSpec{NodeName: a.drifted().Status.NodeName, Containers: []corev1.Container{{Name: "app", Image: "never-pulled"}}},
-	})
+	a.protectedPodOn(a.drifted())
 
 	var written []metav1.Condition
 	for _, command := range [][]string{{program, "--settle=0s"}, {stack.Nodedrift(), "controller", "--settle=0s", "--snapshots=false"}} {
