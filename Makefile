@@ -9,7 +9,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_ENABLED := 0
 
-.PHONY: build test test-race lint e2e e2e-flux differential placement fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
+.PHONY: build test test-race lint e2e e2e-race e2e-flux differential placement fuzz bench bench-cluster dist image chart check-install test-newest-karpenter apidiff clean
 
 build: ## Build bin/nodedrift
 	go build -o bin/nodedrift ./cmd/nodedrift
@@ -49,6 +49,11 @@ differential: build ## Plan and apply EDITS random edits on four Karpenters; goe
 placement: ## Set Stranded against the running AWS provider on 1,000 random pods; make e2e tries 75
 	hack/tools.sh e2e
 	go -C e2e test -count=1 -timeout 2h -v ./placement -pairs 1000
+
+e2e-race: build ## Run the controller's end-to-end tests with a binary under the race detector
+	hack/tools.sh e2e
+	CGO_ENABLED=1 go build -race -o bin/nodedrift-race ./cmd/nodedrift
+	NODEDRIFT_CONTROLLER=$(CURDIR)/bin/nodedrift-race go -C e2e test -count=1 -p 1 -timeout 30m ./controller/...
 
 FUZZTIME ?= 30s
 fuzz: ## Fuzz each parser for FUZZTIME

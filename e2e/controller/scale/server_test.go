@@ -1,0 +1,146 @@
+package scale_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodedrift/nodedrift/rollup"
+)
+
+// server stands in for an API server, which would need gigabytes and an hour to be given this cluster.
+// It lists in pages, sends the watch events that it is told to, and accepts every write without storing it.
+type server struct {
+	resources map[string]*resource // by plural
+
+	mutex sync.Mutex
+	// patches has the last patch of each path.
+	patches map[string]string
+	watches map[string]int
+}
+
+type resource struct {
+	schema.GroupVersionKind
+	items  [][]byte
+	events chan []byte
+}
+
+func newServer(class schema.GroupVersionKind) *server {
+	s := &server{resources: map[string]*resource{}, patches: map[string]string{}, watches: map[string]int{}}
+	for _, kind := range append(rollup.Reads(), rollup.Kind{GroupVersionKind: class, Resource: "ec2nodeclasses"}) {
+		s.resources[kind.Resource] = &resource{GroupVersionKind: kind.GroupVersionKind, events: make(chan []byte)}
+	}
+	return s
+}
+
+func encode(object any) []byte {
+	data, _ := json.Marshal(object) // Kubernetes' types always encode.
+	return data
+}
+
+func serve[T client.Object](s *server, plural string, objects []T) {
+	for _, object := range objects {
+		s.resources[plural].items = append(s.resources[plural].items, encode(object))
+	}
+}
+
+func (s *server) send(plural, eventType string, object []byte) {
+	s.resources[plural].events <- fmt.Appendf(nil, `{"type":%q,"object":%s}`, eventType, object)
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	at, query := request.URL.Path, request.URL.Query()
+	switch r := s.resources[path.Base(at)]; {
+	case request.Method != http.MethodGet:
+		s.write(w, request)
+	case r == nil:
+		s.discover(w, at)
+	case query.Has("watch"):
+		s.mutex.Lock()
+		s.watches[path.Base(at)]++
+		s.mutex.Unlock()
+		for http.NewResponseController(w).Flush() == nil {
+			select {
+			case event := <-r.events:
+				_, _ = w.Write(event)
+			case <-request.Context().Done():
+				return
+			}
+		}
+	default:
+		from, _ := strconv.Atoi(query.Get("continue")) // Zero at first.
+		limit, _ := strconv.Atoi(query.Get("limit"))
+		to, next := len(r.items), ""
+		if limit > 0 && from+limit < to {
+			to, next = from+limit, strconv.Itoa(from+limit)
+		}
+		fmt.Fprintf(w, `{"apiVersion":%q,"kind":"%sList","metadata":{"resourceVersion":"1","continue":%q},"items":[%s]}`,
+			r.GroupVersion(), r.Kind, next, bytes.Join(r.items[from:to], []byte(",")))
+	}
+}
+
+func (s *server) write(w http.ResponseWriter, request *http.Request) {
+	body, _ := io.ReadAll(request.Body)
+	s.mutex.Lock()
+	s.patches[request.URL.Path] = string(body)
+	s.mutex.Unlock()
+	for part := range strings.SplitSeq(request.URL.Path, "/") {
+		if r := s.resources[part]; r != nil {
+			fmt.Fprintf(w, `{"apiVersion":%q,"kind":%q,"metadata":{"resourceVersion":"written"}}`, r.GroupVersion(), r.Kind)
+		}
+	}
+}
+
+func (s *server) discover(w http.ResponseWriter, at string) {
+	groups, served, seen := metav1.APIGroupList{}, metav1.APIResourceList{}, map[string]bool{"": true}
+	for plural, r := range s.resources {
+		version := r.GroupVersion().String()
+		if !seen[r.Group] {
+			seen[r.Group] = true
+			groups.Groups = append(groups.Groups, metav1.APIGroup{Name: r.Group, Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: version, Version: r.Version}}})
+		}
+		if at == "/api/"+version || at == "/apis/"+version {
+			served.GroupVersion = version
+			served.APIResources = append(served.APIResources, metav1.APIResource{Name: plural, Kind: r.Kind, Namespaced: r.Kind == "Event" || r.Kind == "ConfigMap"})
+		}
+	}
+	switch {
+	case at == "/api":
+		_, _ = w.Write(encode(metav1.APIVersions{Versions: []string{"v1"}}))
+	case at == "/apis":
+		_, _ = w.Write(encode(groups))
+	case served.GroupVersion != "":
+		_, _ = w.Write(encode(served))
+	default:
+		w.WriteHeader(http.StatusNotFound)
+	}
+}
+
+// patched counts the objects of a resource whose last patch holds a text.
+func (s *server) patched(plural, text string) (count int) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for at, body := range s.patches {
+		if strings.Contains(at, "/"+plural+"/") && strings.Contains(body, text) {
+			count++
+		}
+	}
+	return count
+}
+
+func (s *server) watchesOf(plural string) int {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.watches[plural]
+}
