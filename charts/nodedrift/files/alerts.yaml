@@ -36,6 +36,36 @@ groups:
         annotations:
           summary: NodePool {{ $labels.nodepool }} lost over ten nodes to spot interruptions in an hour.
           description: Allow it more instance types or zones.
+      # A problem is reported only once it has lasted longer than a healthy cluster needs, so "for" is short.
+      - alert: NodePoolCannotLaunch
+        expr: max by (nodepool, kind) (nodedrift_nodepool_problems{kind=~"LaunchLoop|ClassNotReady"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: NodePool {{ $labels.nodepool }} cannot get new nodes ({{ $labels.kind }}).
+          description: Run "nodedrift explain {{ $labels.nodepool }}".
+      - alert: KarpenterSilent
+        expr: count(nodedrift_nodepool_problems{kind="KarpenterSilent"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Karpenter has not done work that takes it seconds.
+          description: Check that it is running. "nodedrift status" says what is waiting.
+      - alert: NodePoolProblem
+        expr: max by (nodepool, kind) (nodedrift_nodepool_problems{kind!~"LaunchLoop|ClassNotReady|KarpenterSilent"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: NodePool {{ $labels.nodepool }} has the problem {{ $labels.kind }}.
+          description: '"nodedrift explain {{ $labels.nodepool }}" gives the cause and the way out.'
+      # Route this one by its namespace label. Scrape with honor_labels, or that becomes exported_namespace.
+      - alert: NamespaceBlocksRollout
+        expr: sum by (namespace) (nodedrift_nodepool_namespace_blocked_nodeclaims)
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: Namespace {{ $labels.namespace }} keeps outdated nodes from being replaced.
+          description: Run "kubectl get events -n {{ $labels.namespace }} --field-selector reason=RolloutBlocked".
       - alert: NodedriftSilent
         expr: absent(nodedrift_nodepool_status)
         for: 15m
