@@ -76,8 +76,11 @@ func (g *guesser) guess(f provider.Field, path string, written, live any) (guess
 	}
 	text := written.(string)
 	names, fits := match(f, text, live)
-	if fits && len(names) == 0 && text != KnownAfterApply {
+	switch isPlain := len(names) == 0 && text != KnownAfterApply; {
+	case isPlain && fits:
 		return live, live
+	case isPlain, f.Secret && !fits: // A script may be anything, so nothing hangs on its variables.
+		return text, text
 	}
 	g.paths = append(g.paths, path)
 	if fits && !g.isNew {
@@ -161,7 +164,8 @@ func (g *guesser) pair(f provider.Field, written, live []any) []any {
 				continue
 			}
 			if j := slices.IndexFunc(left, func(other any) bool { return belong(element, other) }); j >= 0 {
-				partners[i], left = left[j], slices.Delete(left, j, j+1)
+				partners[i] = left[j]
+				left = slices.Delete(left, j, j+1)
 			}
 		}
 	}

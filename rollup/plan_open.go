@@ -162,7 +162,7 @@ func (c *evaluation) widenRequirements(pool *v1.NodePool, writtenSpec any, g *gu
 		switch {
 		case key == "" || g.isOpen(key) || g.isOpen(operator):
 			narrowest = append(narrowest, unmet)
-		case !g.isOpen(values):
+		case !g.isOpen(values), known.Operator == corev1.NodeSelectorOpExists, known.Operator == corev1.NodeSelectorOpDoesNotExist:
 			widest, narrowest = append(widest, known), append(narrowest, known)
 		case known.Operator == corev1.NodeSelectorOpIn:
 			known.Values = append(known.Values, "open")
@@ -172,7 +172,8 @@ func (c *evaluation) widenRequirements(pool *v1.NodePool, writtenSpec any, g *gu
 			known.Values = append(known.Values, "open")
 			widest = append(widest, known)
 			narrowest = append(narrowest, requirement{Key: key, Operator: known.Operator, Values: slices.Concat(known.Values, possible)})
-		default:
+		default: // A bound.
+			widest = append(widest, requirement{Key: key, Operator: corev1.NodeSelectorOpExists})
 			narrowest = append(narrowest, unmet)
 		}
 	}

@@ -53,6 +53,9 @@ func (c *evaluation) sensitiveTexts(declared []string, manifests []Manifest) sen
 				strays.texts = append(strays.texts, key)
 			}
 		}
+		if name := m.Object.GetName(); strings.Contains(name, "\n") {
+			texts = append(texts, name)
+		}
 		texts = append(texts, strays.texts...)
 	}
 	slices.SortFunc(texts, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
@@ -170,6 +173,9 @@ func (s sensitiveTexts) maskPlan(plan *Plan) {
 	for i := range plan.NodePools {
 		pool := &plan.NodePools[i]
 		pool.Changes, pool.Harmless = s.maskChanges(pool.Changes), s.maskChanges(pool.Harmless)
+		if pool.Action == ActionCreate { // Any other has its name from the cluster.
+			pool.Name = s.mask(pool.Name)
+		}
 		pool.Risks.UnpinnedImage = s.mask(pool.Risks.UnpinnedImage)
 	}
 	for i := range plan.NodeClaims {
@@ -177,7 +183,17 @@ func (s sensitiveTexts) maskPlan(plan *Plan) {
 	}
 	for i := range plan.Warnings {
 		plan.Warnings[i] = s.mask(plan.Warnings[i])
-		plan.WarningDetails[i].Message = plan.Warnings[i]
+		w := &plan.WarningDetails[i]
+		w.Message = plan.Warnings[i]
+		for j := range w.Objects {
+			w.Objects[j] = s.mask(w.Objects[j])
+		}
+	}
+	for i := range plan.Workloads {
+		for j := range plan.Workloads[i].Risks {
+			risk := &plan.Workloads[i].Risks[j]
+			risk.Message, risk.Remedy = s.mask(risk.Message), s.mask(risk.Remedy)
+		}
 	}
 }
 

@@ -43,6 +43,10 @@ func (r result) plan(g Gomega) (plan rollup.Plan, effects map[string]drift.Effec
 	return plan, effects
 }
 
+func failWith(message string) OmegaMatcher {
+	return And(WithTransform(func(r result) int { return r.code }, Equal(2)), WithTransform(func(r result) string { return r.stderr }, ContainSubstring(message)))
+}
+
 func textOf(t testing.TB, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)

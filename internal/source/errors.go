@@ -78,6 +78,9 @@ func fieldAt(data []byte, offset int) string {
 // printable keeps text from the input short and free of control characters.
 func printable(text string) string {
 	const limit = 320 // a namespace and a name
+	if strings.Contains(strings.TrimSpace(text), "\n") {
+		return "(several lines)" // They may be a script that has slipped.
+	}
 	if len(text) > limit {
 		text = text[:limit] + "..."
 	}

@@ -1,6 +1,8 @@
 package synthetic_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -48,6 +50,9 @@ spec:
 func TestPlanRefusesWhatTheServerRefuses(t *testing.T) {
 	cluster.Apply(t, goodPool+"---"+goodClass)
 	t.Cleanup(func() { cluster.Kubectl(t, "delete", "nodepool/web", "ec2nodeclass/default") })
+	// Saved like this the objects have no schema beside them, so that the built-in tables judge.
+	saved := filepath.Join(t.TempDir(), "saved.json")
+	NewWithT(t).Expect(os.WriteFile(saved, []byte(cluster.Kubectl(t, "get", "nodepools,ec2nodeclasses", "-o", "json")), 0o600)).To(Succeed())
 	const requirement = "operator: In, values: [small]"
 	refusals := 0
 	for _, tc := range []struct {
@@ -93,19 +98,28 @@ func TestPlanRefusesWhatTheServerRefuses(t *testing.T) {
 			t.Run(tc.field+" "+edit, func(t *testing.T) {
 				g := NewWithT(t)
 				g.Expect(strings.Count(tc.manifest, tc.old)).To(Equal(1))
-				manifest := strings.Replace(tc.manifest, tc.old, edit, 1)
-				// As for plan, the manifest replaces the live spec.
-				server := cluster.StartProgram(t, stack.Tool("kubectl"), strings.NewReader(manifest), "replace", "--dry-run=server", "--validate=false", "--filename=-")
-				plan := cluster.StartProgram(t, stack.Nodedrift(), strings.NewReader(manifest), "plan", "-f", "-").Wait(t)
-				if verdict := server.Wait(t); verdict.ExitCode == 0 {
-					g.Expect(plan).To(clitest.Exit(0), "the server accepts it")
-				} else {
+				if expectSameVerdict(t, strings.Replace(tc.manifest, tc.old, edit, 1), tc.field, nil, []string{"--from", saved}) {
 					refusals++
-					g.Expect(plan).To(failWith(tc.field), verdict.Stderr)
 				}
 			})
 		}
 	}
 	t.Logf("the server refused %d", refusals)
 	NewWithT(t).Expect(refusals).To(BeNumerically(">", 50))
+}
+
+// expectSameVerdict runs plan with each set of further arguments.
+func expectSameVerdict(t *testing.T, manifest, field string, variants ...[]string) (refused bool) {
+	t.Helper()
+	// As for plan, the manifest replaces the live spec.
+	verdict := cluster.StartProgram(t, stack.Tool("kubectl"), strings.NewReader(manifest), "replace", "--dry-run=server", "--validate=strict", "--filename=-").Wait(t)
+	for _, args := range variants {
+		plan := cluster.StartProgram(t, stack.Nodedrift(), strings.NewReader(manifest), append([]string{"plan", "-f", "-"}, args...)...).Wait(t)
+		if verdict.ExitCode == 0 {
+			NewWithT(t).Expect(plan).To(clitest.Exit(0), "the server accepts it, and plan %v should", args)
+		} else {
+			NewWithT(t).Expect(plan).To(failWith(field), "plan %v: %s", args, verdict.Stderr)
+		}
+	}
+	return verdict.ExitCode != 0
 }
