@@ -61,7 +61,7 @@ func TestTerraformPlans(t *testing.T) {
 		"no-op, against a hand edit":      {resource(kubectl, "no-op", body(1, "720h", "1h"), body(1, "720h", "1h")), ofGeneral(drift.WillDrift), ""},
 		"a second document":               {resource(kubectl, "update", pool, tree{"yaml_body": steadyManifests(t, "720h", "1h")}), none, ""},
 		"a shell variable":                {resource(kubectl, "update", body(0), body(0, "/opt/agent", "/opt/${X}")), ofAll(drift.WillDrift), ""},
-		"an unknown body, created":        {resource(kubectl, "create", nil, tree{}, tree{"after_unknown": tree{"yaml_body": true}}), none, "kubectl_manifest.this: what it creates"},
+		"an unknown body, created":        {resource(kubectl, "create", nil, tree{}, tree{"after_unknown": tree{"yaml_body": true}}), none, "kubectl_manifest.this: what it applies"},
 		"a changed release":               {resource("helm_release", "update", tree{}, tree{}), none, "helm_release.this: Terraform changes it"},
 		"a null_resource":                 {resource("null_resource", "delete,create", tree{}, tree{}), none, "null_resource.this: Terraform changes it"},
 

@@ -45,13 +45,17 @@ func (d *disk) ReadFile(path string) ([]byte, error) {
 			path = short
 		}
 	}
+	if len(text) > maxKustomizedSize {
+		d.refusal = cmp.Or(d.refusal, fmt.Errorf("%s: larger than the limit of %d MiB for a file of a kustomization: "+pipeIn, path, maxKustomizedSize>>20, ""))
+		return nil, d.refusal
+	}
 	d.mentionsPools = d.mentionsPools || mentionsPoolOrClass(text)
 	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
 	found, err := source.ReadManifests(path, text)
 	d.objects = append(d.objects, found...)
 	if err != nil && (isKustomization || strings.HasSuffix(path, "ml") || strings.HasSuffix(path, ".json")) {
 		d.malformed = cmp.Or(d.malformed, err)
-		if anchor.Match(text) { // Kustomize expands aliases without any limit.
+		if anchor.Match(text) || len(text) > maxBodySize { // It may be past our limits, and Kustomize has none.
 			d.refusal = cmp.Or(d.refusal, err)
 		}
 	}

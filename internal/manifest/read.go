@@ -17,8 +17,13 @@ import (
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
-// MaxFileSize bounds one file. A Terraform plan holds the whole state several times over.
-const MaxFileSize = 128 << 20
+// Input past these limits is refused. The later ones guard parsers that take far more memory than ours.
+const (
+	maxFileSize       = 128 << 20 // A Terraform plan holds the whole state several times over.
+	maxKustomizedSize = 16 << 20
+	maxPlanValues     = 4_000_000
+	maxBodySize       = 1 << 20
+)
 
 // Set is a change, and where each part of it is written.
 type Set struct {
@@ -154,12 +159,12 @@ func readFile(path string) ([]byte, error) {
 }
 
 func readText(name string, r io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(source.Text(r), MaxFileSize+1))
+	text, err := io.ReadAll(io.LimitReader(source.Text(r), maxFileSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if len(text) > MaxFileSize {
-		return nil, fmt.Errorf("%s: larger than the limit of %d MiB for a file of manifests", name, MaxFileSize>>20)
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("%s: larger than the limit of %d MiB for a file of manifests", name, maxFileSize>>20)
 	}
 	return text, nil
 }

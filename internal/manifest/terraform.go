@@ -81,6 +81,8 @@ func (s *Set) addTerraform(name string, text []byte) (bool, error) {
 		return false, fmt.Errorf("%s is the log of 'terraform plan -json', which has no values: save the plan with -out, and %s", name, showJSON)
 	case !bytes.Contains(text, []byte(`"format_version"`)):
 		return false, nil
+	case bytes.Count(text, []byte(",")) > maxPlanValues:
+		return false, fmt.Errorf("%s: more than the limit of %d values for a Terraform plan: plan the pools alone, with -target", name, maxPlanValues)
 	}
 	var p plan
 	switch err := utiljson.Unmarshal(text, &p); {
@@ -155,11 +157,12 @@ func (s *Set) addResource(file string, r resourceChange) error {
 		return err
 	}
 	if hasUnknownIdentity(after) {
-		if kind := after.GetKind(); kind != rollup.KnownAfterApply && kind != "" && !isPoolOrClass(kind) {
+		kind := after.GetKind()
+		if kind != rollup.KnownAfterApply && kind != "" && !isPoolOrClass(kind) {
 			return nil
 		}
-		if c.does("create") {
-			s.warn("ManifestUnseen", r.Address, "what it creates is known only after apply: if that is a NodePool or NodeClass, it is unseen")
+		if c.does("create") || before == nil && isPoolOrClass(kind) {
+			s.warn("ManifestUnseen", r.Address, "what it applies is known only after apply: if that is a NodePool or NodeClass, it is unseen")
 			return nil
 		}
 		if before == nil {
@@ -201,6 +204,11 @@ func (r resourceChange) manifest(attributes, unknown any) (*unstructured.Unstruc
 	default:
 		// As in the provider, this takes only the first document.
 		body := []byte(fmt.Sprint(value))
+		if kind, _ := member(attributes, "kind").(string); len(body) > maxBodySize && isPoolOrClass(kind) {
+			return nil, fmt.Errorf("its yaml_body is larger than the limit of %d MiB", maxBodySize>>20)
+		} else if len(body) > maxBodySize {
+			return nil, nil
+		}
 		if text, err = yaml.YAMLToJSON(body); err != nil && !mentionsPoolOrClass(body) {
 			return nil, nil
 		}

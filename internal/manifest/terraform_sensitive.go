@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -58,10 +59,10 @@ func (s *secrets) addSensitiveFields(c change) {
 	after, _ := member(c.After, "sensitive_fields").([]any)
 	for _, attributes := range []any{c.Before, c.After} {
 		var body any
-		if text, _ := member(attributes, "yaml_body").(string); len(before)+len(after) == 0 || yaml.Unmarshal([]byte(text), &body) != nil {
+		if text, _ := member(attributes, "yaml_body").(string); len(before)+len(after) == 0 || len(text) > maxBodySize || yaml.Unmarshal([]byte(text), &body) != nil {
 			continue
 		}
-		for _, path := range append(before[:len(before):len(before)], after...) {
+		for _, path := range slices.Concat(before, after) {
 			s.addAt(body, fmt.Sprint(path))
 		}
 	}
