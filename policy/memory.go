@@ -20,9 +20,10 @@ var ErrMemoryLimit = errors.New("the policies went past their memory limit")
 func withMemoryLimit(ctx context.Context, limit int64) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	if limit > 0 {
-		ceiling := heapBytes(allocated) + limit
+		before := heapBytes(allocated)
 		go func() {
-			if outgrows(ctx, ceiling, limit) {
+			// A larger heap takes longer to collect.
+			if outgrows(ctx, before+limit, max(before, limit/4)) {
 				cancel(fmt.Errorf("%w of %d MiB: look for a rule that builds a very large string or collection", ErrMemoryLimit, limit>>20))
 			}
 		}()

@@ -52,7 +52,11 @@ func (a *app) readChange(f manifestFlags) (*change, error) {
 	if set.Proposal.Prune = f.prune; f.prune && set.Terraform {
 		return nil, errors.New("--prune does not go with a Terraform plan, which itself says what is deleted")
 	}
-	return &change{set, strings.Join(slices.Concat(f.files, f.kustomizations), ", ")}, nil
+	names := slices.Concat(f.files, f.kustomizations)
+	if i := slices.Index(names, "-"); i >= 0 {
+		names[i] = "standard input"
+	}
+	return &change{set, strings.Join(names, ", ")}, nil
 }
 
 // plan indexes the cluster, and plans the change unless that is nil.
