@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -109,6 +110,11 @@ func (f *gateFlags) policyOptions() (opts policy.Options, err error) {
 		if opts.Params, err = source.Document(f.params); err != nil {
 			return opts, err
 		}
+	}
+	if len(f.policies) > 0 {
+		// One long copy in a builtin holds a thread, and the collector that waits for it another. The
+		// memory limit needs one more.
+		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 4))
 	}
 	opts.Modules = map[string]string{}
 	for _, root := range f.policies {
