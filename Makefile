@@ -1,5 +1,5 @@
 TOOLS   := $(CURDIR)/.cache/bin
-LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./workload/... ./history/... ./rollup/... ./policy/...
+LIBRARY := ./provider/... ./snapshot/... ./drift/... ./interruption/... ./workload/... ./history/... ./rollup/... ./policy/... ./admission/...
 
 # golangci-lint caches findings by content but with absolute paths. A cache shared with another
 # checkout replays them for files that may be gone, whose nolint comments it then cannot read.
@@ -63,6 +63,7 @@ bench: build ## Measure the binary beside jq, and the library beside Karpenter's
 	hack/tools.sh bench
 	go run ./internal/bench -nodedrift bin/nodedrift -jq $(TOOLS)/jq
 	go test -run '^$$' -bench . ./rollup/ ./policy/
+	go test -run '^$$' -bench Fleet ./internal/cli/
 
 bench-cluster: build ## Measure status and the controller against a real API server with 5,000 claims
 	hack/tools.sh e2e

@@ -101,7 +101,7 @@ func TestLibraryDependencies(t *testing.T) {
 	for name, allowed := range map[string][]string{
 		"provider": nil, "snapshot": {"provider"}, "drift": {"provider", "snapshot"}, "interruption": {"provider"},
 		"history":  {"provider", "snapshot", "drift", "interruption"},
-		"workload": {"provider"}, "internal/kube": nil, "rollup": below,
+		"workload": {"provider"}, "internal/kube": nil, "admission": nil, "rollup": below,
 		// Its own imports are checked below.
 		"policy": append(slices.Clone(below), "rollup"),
 	} {
@@ -111,6 +111,9 @@ func TestLibraryDependencies(t *testing.T) {
 		}
 		if name != "policy" {
 			banned = append(banned, "github.com/open-policy-agent/")
+		}
+		if name != "admission" {
+			banned = append(banned, "github.com/google/cel-go/", "k8s.io/apiserver/", "sigs.k8s.io/kustomize/")
 		}
 		deps := goList(t, "-deps", ours+name)
 		g.Expect(deps).To(ContainElement(ours + name))
