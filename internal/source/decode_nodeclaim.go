@@ -1,8 +1,10 @@
 package source
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/awslabs/operatorpkg/status"
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +22,7 @@ func (d *decoder) nodeClaim(s *jsonscan.Scanner, t typeMeta) *v1.NodeClaim {
 		case "metadata":
 			d.claimMetadata(s, &claim.ObjectMeta)
 		case "spec":
-			d.claimSpec(s, &claim.Spec)
+			d.claimSpec(s, &claim.Spec, claim.Labels[corev1.LabelInstanceTypeStable])
 		case "status":
 			d.claimStatus(s, &claim.Status)
 		default:
@@ -53,14 +55,18 @@ func (d *decoder) claimMetadata(s *jsonscan.Scanner, meta *metav1.ObjectMeta) {
 	}
 }
 
-func (d *decoder) claimSpec(s *jsonscan.Scanner, spec *v1.NodeClaimSpec) {
+func (d *decoder) claimSpec(s *jsonscan.Scanner, spec *v1.NodeClaimSpec, instanceType string) {
 	for m := s.Object(); m.Next(); {
 		switch string(m.Key) {
 		case "requirements":
-			// Karpenter writes these in random order, so each is remembered alone.
-			spec.Requirements = decodeList(s, &d.requirements, func(s *jsonscan.Scanner) v1.NodeSelectorRequirementWithMinValues {
-				return d.requirement.Decode(s, decodeRequirement)
-			})
+			d.requirements = d.requirements[:0]
+			for e := s.Array(); e.Next(); {
+				// Karpenter writes these in random order, so each is remembered alone.
+				if !skipSpentChoice(s, instanceType) {
+					d.requirements = append(d.requirements, d.requirement.Decode(s, decodeRequirement))
+				}
+			}
+			spec.Requirements = slices.Clone(d.requirements)
 		case "taints":
 			spec.Taints = d.claimTaints.Decode(s, jsonscan.Unmarshal)
 		case "startupTaints":
@@ -75,6 +81,28 @@ func (d *decoder) claimSpec(s *jsonscan.Scanner, spec *v1.NodeClaimSpec) {
 			m.Skip()
 		}
 	}
+}
+
+// skipSpentChoice consumes what [kube.IsSpentChoice] would drop, where that shows without decoding the
+// values: when the requirement is written as the API server writes it.
+func skipSpentChoice(s *jsonscan.Scanner, instanceType string) (spent bool) {
+	start := s.Start()
+	if instanceType == "" || s.Peek() != '{' {
+		return false
+	}
+	m := s.Object()
+	next := func(key string) bool { return m.Next() && string(m.Key) == key }
+	if next("key") && string(s.Bytes()) == corev1.LabelInstanceTypeStable && next("operator") && string(s.Bytes()) == "In" && next("values") && s.Peek() == '[' {
+		at := s.Start()
+		s.Skip()
+		values := s.Since(at)
+		spent = !bytes.ContainsRune(values, '\\') && bytes.Count(values, []byte(`"`)) > 2 &&
+			!strings.Contains(instanceType, ",") && bytes.Contains(values, []byte(`"`+instanceType+`"`)) && !m.Next()
+	}
+	if m.Close(); !spent {
+		s.Seek(start)
+	}
+	return spent
 }
 
 func decodeRequirement(s *jsonscan.Scanner) (r v1.NodeSelectorRequirementWithMinValues) {

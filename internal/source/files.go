@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -33,8 +34,19 @@ const (
 
 // Text returns r as UTF-8, following and dropping its byte-order mark.
 func Text(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	buffered := bufio.NewReader(r)
+	switch head, err := buffered.Peek(1); {
+	case err != nil:
+		return failedReader{err}
+	case head[0] < utf8.RuneSelf:
+		return buffered // It has no mark, and large reads then copy nothing.
+	}
+	return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
 }
+
+type failedReader struct{ err error }
+
+func (f failedReader) Read([]byte) (int, error) { return 0, f.err }
 
 // Load reads the objects in files, folders and, for "-", stdin. Folders are
 // searched recursively for .json, .yaml and .yml files that are not hidden.
@@ -94,8 +106,7 @@ func readPaths(paths []string, stdin io.Reader, to sink) error {
 	scanner := jsonscan.New(nil)
 	read := func(name string, r io.Reader) error {
 		w := walker{sink: to}
-		// Text asks for 4 KiB at a time, which is too little for a system call.
-		return w.read(name, bufio.NewReaderSize(r, 64<<10), scanner)
+		return w.read(name, r, scanner)
 	}
 	for _, path := range paths {
 		if path == "-" {

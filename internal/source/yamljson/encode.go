@@ -189,6 +189,9 @@ func (e *encoder) key(n *yaml.Node, aliased bool) (string, error) {
 	if err := e.visit(n, 0, aliased); err != nil {
 		return "", err
 	}
+	if isPlainlyText(n) {
+		return n.Value, nil
+	}
 	if n.Kind == yaml.ScalarNode {
 		key, err := e.resolve(n)
 		if err != nil {
@@ -207,6 +210,10 @@ func (e *encoder) key(n *yaml.Node, aliased bool) (string, error) {
 }
 
 func (e *encoder) scalar(n *yaml.Node) error {
+	if isPlainlyText(n) {
+		e.out = appendString(e.out, n.Value)
+		return nil
+	}
 	value, err := e.resolve(n)
 	if err != nil {
 		return err
@@ -221,6 +228,11 @@ func (e *encoder) scalar(n *yaml.Node) error {
 	}
 	e.out = append(e.out, encoded...)
 	return nil
+}
+
+// isPlainlyText spares most scalars the cost of resolve: no further spelling of true or false is this long.
+func isPlainlyText(n *yaml.Node) bool {
+	return n.Kind == yaml.ScalarNode && n.Tag == "!!str" && len(n.Value) > len("off")
 }
 
 // resolve gives a scalar its YAML 1.1 meaning. The parser follows YAML 1.2,

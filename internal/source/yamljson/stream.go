@@ -64,7 +64,8 @@ type converter struct {
 	encoder
 	w io.Writer
 	piece
-	cuts cutFinder
+	cuts  cutFinder
+	short int // documents below shortestObject
 
 	batches []*batch        // those that were cut off and are being parsed, side by side
 	whole   bool            // cutting was tried and is not possible
@@ -87,8 +88,12 @@ type batch struct {
 	err    error
 }
 
-// mostBatches bounds the memory of those that are being parsed.
-const mostBatches = 4
+const (
+	// mostBatches bounds the memory of those that are being parsed.
+	mostBatches = 4
+	// Starting the parser takes far longer than reading a few bytes, so millions of tiny documents would take minutes.
+	shortestObject, mostShortDocuments = 64, 100_000
+)
 
 func (c *converter) startDocument(line int) {
 	c.piece, c.cuts = piece{text: c.text[:0], offset: line - 1}, cutFinder{}
@@ -242,6 +247,11 @@ func (c *converter) listPart(root *yaml.Node, last bool) error {
 func (c *converter) endDocument() error {
 	if err := c.writeBatches(0); err != nil {
 		return err
+	}
+	if len(c.text) < shortestObject {
+		if c.short++; c.short > mostShortDocuments {
+			return &Error{c.offset + 1, fmt.Errorf("more than %d documents are too short to be Kubernetes objects", mostShortDocuments)}
+		}
 	}
 	roots, err := parse(c.text, c.offset, c.limits)
 	if err != nil {
