@@ -59,9 +59,11 @@ FUZZTIME ?= 30s
 fuzz: ## Fuzz each parser for FUZZTIME
 	hack/fuzz.sh $(FUZZTIME)
 
-bench: build ## Measure the binary beside jq, and the library beside Karpenter's own check
+bench: build ## Measure the binary beside jq, yq and the last release, and the library beside Karpenter's own check
 	hack/tools.sh bench
-	go run ./internal/bench -nodedrift bin/nodedrift -jq $(TOOLS)/jq
+	rm -rf .cache/base && mkdir .cache/base && git archive $(BASE) | tar -x -C .cache/base
+	go -C .cache/base build -o nodedrift ./cmd/nodedrift
+	go run ./internal/bench -nodedrift bin/nodedrift -base .cache/base/nodedrift -jq $(TOOLS)/jq -yq $(TOOLS)/yq
 	go test -run '^$$' -bench . ./rollup/ ./policy/
 	go test -run '^$$' -bench Fleet ./internal/cli/
 

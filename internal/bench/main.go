@@ -1,11 +1,12 @@
 //go:build unix
 
-// Command bench times the nodedrift binary on generated clusters, beside the jq one-liner that it
-// replaces, and prints Markdown tables.
+// Command bench times the nodedrift binary on generated clusters, beside the jq and yq one-liners that it
+// replaces and beside the last release, and prints Markdown tables.
 package main
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -22,11 +23,9 @@ import (
 	"github.com/nodedrift/nodedrift/internal/fakecluster"
 )
 
-const countDrifted = `[.items[] | select(.kind == "NodeClaim") | select(any(.status.conditions[]?; .type == "Drifted" and .status == "True"))] | length`
-
 type bench struct {
-	nodedrift, jq, dir string
-	runs               int
+	nodedrift, base, jq, yq, dir string
+	runs                         int
 }
 
 func main() {
@@ -34,6 +33,8 @@ func main() {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&b.nodedrift, "nodedrift", "bin/nodedrift", "the binary to measure")
 	flags.StringVar(&b.jq, "jq", "jq", "the jq to compare with")
+	flags.StringVar(&b.yq, "yq", "yq", "the yq, by Mike Farah, to compare with")
+	flags.StringVar(&b.base, "base", "nodedrift", "the binary of the last release")
 	flags.IntVar(&b.runs, "runs", 5, "runs of each command; the median counts")
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 
@@ -41,30 +42,9 @@ func main() {
 	if b.dir, err = os.MkdirTemp("", "nodedrift-bench"); err != nil {
 		log.Fatal(err)
 	}
-	if err := errors.Join(b.againstJQ(), b.scaling(), os.RemoveAll(b.dir)); err != nil {
+	if err := errors.Join(b.sideBySide(), b.scaling(), os.RemoveAll(b.dir)); err != nil {
 		log.Fatal(err)
 	}
-}
-
-func (b *bench) againstJQ() error {
-	fmt.Println("| 10,000 claims | jq | `status` | Faster by | Memory, of jq's |\n|---|---|---|---|---|")
-	for _, varied := range []bool{false, true} {
-		file, err := b.generate(fakecluster.Options{Claims: 10_000, Varied: varied})
-		if err != nil {
-			return err
-		}
-		jq, err := b.measure(b.jq, countDrifted, file)
-		if err != nil {
-			return err
-		}
-		ours, err := b.measure(b.nodedrift, "status", "--from", file)
-		if err != nil {
-			return err
-		}
-		name := map[bool]string{false: "Alike", true: "Varied"}[varied]
-		fmt.Printf("| %s | %v | %v | %.1f× | %.0f%% |\n", name, jq, ours, jq.seconds/ours.seconds, 100*ours.mebibytes/jq.mebibytes)
-	}
-	return nil
 }
 
 func (b *bench) scaling() error {
@@ -130,25 +110,28 @@ func (b *bench) editedClass() (string, error) {
 	return path, errors.Join(err, os.WriteFile(path, data, 0o600))
 }
 
-type cost struct{ seconds, mebibytes float64 }
+type cost struct{ seconds, cpu, mebibytes float64 }
 
 func (c cost) String() string { return fmt.Sprintf("%.2f s, %.0f MiB", c.seconds, c.mebibytes) }
 
-// measure returns the median wall time and the median peak of resident memory.
+// measure returns the medians of wall time, CPU time and peak resident memory.
 func (b *bench) measure(program string, args ...string) (cost, error) {
-	var seconds, mebibytes []float64
+	var seconds, cpu, mebibytes []float64
 	for range b.runs {
 		cmd := exec.Command(program, args...)
 		started := time.Now()
-		_, err := cmd.Output()
+		var stderr bytes.Buffer
+		cmd.Stderr = &stderr
+		err := cmd.Run()
 		seconds = append(seconds, time.Since(started).Seconds())
 		// A gate that denies has done its work.
 		var exit *exec.ExitError
 		if errors.As(err, &exit) && (args[0] != "gate" || exit.ExitCode() != 1) {
-			return cost{}, fmt.Errorf("%s: %w: %s", cmd, err, exit.Stderr)
+			return cost{}, fmt.Errorf("%s: %w: %s", cmd, err, &stderr)
 		} else if err != nil && exit == nil {
 			return cost{}, err
 		}
+		cpu = append(cpu, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
 		peak := float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 		if runtime.GOOS == "darwin" {
 			peak /= 1024 // It counts bytes, where others count KiB.
@@ -156,6 +139,7 @@ func (b *bench) measure(program string, args ...string) (cost, error) {
 		mebibytes = append(mebibytes, peak)
 	}
 	slices.Sort(seconds)
+	slices.Sort(cpu)
 	slices.Sort(mebibytes)
-	return cost{seconds[b.runs/2], mebibytes[b.runs/2]}, nil
+	return cost{seconds[b.runs/2], cpu[b.runs/2], mebibytes[b.runs/2]}, nil
 }

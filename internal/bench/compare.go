@@ -1,0 +1,69 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/nodedrift/nodedrift/internal/fakecluster"
+)
+
+const (
+	jqCount = `[.items[] | select(.kind == "NodeClaim") | select(any(.status.conditions[]?; .type == "Drifted" and .status == "True"))] | length`
+	yqCount = `[.items[] | select(.kind == "NodeClaim") | select(.status.conditions | any_c(.type == "Drifted" and .status == "True"))] | length`
+)
+
+func (b *bench) sideBySide() error {
+	fmt.Println("| Ours | Beside | Theirs | Ours | Faster by | In CPU time | Memory, of theirs |\n|---|---|---|---|---|---|---|")
+	file, err := b.generate(fakecluster.Options{Claims: 10_000, Varied: true})
+	if err != nil {
+		return err
+	}
+	asYAML := filepath.Join(b.dir, "cluster.yaml")
+	if err := save(asYAML, exec.Command(b.nodedrift, "dump", "--from", file, "-o", "yaml")); err != nil {
+		return err
+	}
+	if err := errors.Join(
+		b.compare("`status`", "jq", []string{b.jq, jqCount, file}, "status", "--from", file),
+		b.compare("`status` on YAML", "yq", []string{b.yq, yqCount, asYAML}, "status", "--from", asYAML),
+		b.compare("`dump -o yaml`", "`dump -o json`", []string{b.nodedrift, "dump", "--from", file}, "dump", "--from", file, "-o", "yaml"),
+	); err != nil {
+		return err
+	}
+	manifest, err := b.editedClass()
+	if err != nil {
+		return err
+	}
+	if file, err = b.generate(fakecluster.Options{Claims: 10_000, PodsPerNode: 30, Varied: true}); err != nil {
+		return err
+	}
+	plan := []string{b.base, "plan", "-f", manifest, "--from", file}
+	return b.compare("`plan`, with 300,000 pods", "The last release", plan, plan[1:]...)
+}
+
+func (b *bench) compare(work, rival string, command []string, args ...string) error {
+	theirs, err := b.measure(command[0], command[1:]...)
+	if err != nil {
+		return err
+	}
+	ours, err := b.measure(b.nodedrift, args...)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("| %s | %s | %v | %v | %.1f× | %.1f× | %.0f%% |\n",
+		work, rival, theirs, ours, theirs.seconds/ours.seconds, theirs.cpu/ours.cpu, 100*ours.mebibytes/theirs.mebibytes)
+	return nil
+}
+
+func save(path string, cmd *exec.Cmd) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	cmd.Stdout, cmd.Stderr = file, os.Stderr
+	return errors.Join(cmd.Run(), file.Close())
+}
