@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -129,6 +130,12 @@ func Trim(o runtime.Object) bool {
 	case *corev1.Pod:
 		o.Spec.Volumes = allBut(o.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil && v.Ephemeral == nil })
 		o.Status.Conditions = allBut(o.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.PodReady })
+		for i := range o.Status.Conditions {
+			// Since when matters only for a pod that is not ready, and without it the others can share one condition.
+			if c := &o.Status.Conditions[i]; c.Status == corev1.ConditionTrue {
+				c.LastTransitionTime = metav1.Time{}
+			}
+		}
 	case *corev1.Event:
 		return RelevantEvent(o) || history.RelevantEvent(o)
 	case *eventsv1.Event:

@@ -86,8 +86,11 @@ func (c *Collector) Input() *rollup.Input {
 			in.NodeClasses = append(in.NodeClasses, c.stores[gk].whole()...)
 			continue
 		}
-		if gk.Kind == kindNodePool {
+		switch gk.Kind {
+		case kindNodePool:
 			in.RawNodePools = c.stores[gk].whole()
+		case kindPod:
+			in.Pods = slices.Grow(in.Pods, len(c.stores[gk].entries))
 		}
 		for _, e := range c.stores[gk].entries {
 			_ = in.Add(e.object.(runtime.Object)) // It takes every type that we decode.
@@ -195,7 +198,7 @@ func (c *Collector) keep(s *jsonscan.Scanner, it item) {
 		gk.Group = "" // both APIs serve the same objects
 	}
 	if c.stores[gk] == nil {
-		c.stores[gk] = &store{index: map[objectKey]int{}}
+		c.stores[gk] = &store{}
 	}
 	if it.deleted {
 		c.stores[gk].remove(e)

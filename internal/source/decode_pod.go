@@ -113,7 +113,13 @@ func (d *decoder) podStatus(s *jsonscan.Scanner, st *corev1.PodStatus) {
 			st.StartTime = optional(s, decodeTime)
 		case "conditions":
 			for e := s.Array(); e.Next(); {
-				if c := decodeCondition(s); c.Type == string(corev1.PodReady) {
+				switch c := decodeCondition(s); {
+				case c.Type != string(corev1.PodReady):
+				case c.Status == metav1.ConditionTrue && st.Conditions == nil:
+					st.Conditions = d.ready
+				case c.Status == metav1.ConditionTrue:
+					st.Conditions = append(st.Conditions, d.ready[0])
+				default:
 					st.Conditions = append(st.Conditions, corev1.PodCondition{
 						Type: corev1.PodReady, Status: corev1.ConditionStatus(c.Status), LastTransitionTime: c.LastTransitionTime,
 					})

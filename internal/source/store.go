@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +16,7 @@ import (
 // store holds the newest copy of each object of one kind.
 type store struct {
 	entries  []entry
-	index    map[objectKey]int
+	index    index
 	nameless int
 }
 
@@ -29,8 +30,13 @@ type objectKey struct{ namespace, name string }
 
 func (e entry) key() objectKey { return objectKey{e.object.GetNamespace(), e.object.GetName()} }
 
+func (st *store) find(key objectKey) (int, bool) {
+	i, ok := st.index.candidate(key)
+	return i, ok && i < len(st.entries) && st.entries[i].key() == key
+}
+
 func (st *store) get(key objectKey) (entry, bool) {
-	if i, seen := st.index[key]; seen {
+	if i, seen := st.find(key); seen {
 		return st.entries[i], true
 	}
 	return entry{}, false
@@ -38,7 +44,7 @@ func (st *store) get(key objectKey) (entry, bool) {
 
 func (st *store) put(e entry) error {
 	key := e.key()
-	i, seen := st.index[key]
+	i, seen := st.find(key)
 	if !seen || key.name == "" {
 		if key.name == "" {
 			// Each takes a kilobyte, and "{}" is enough to make one.
@@ -46,7 +52,12 @@ func (st *store) put(e entry) error {
 				return errors.New("metadata.name is missing")
 			}
 		}
-		st.index[key] = len(st.entries)
+		if !seen {
+			st.index.add(key, len(st.entries))
+		}
+		if len(st.entries) == cap(st.entries) {
+			st.entries = slices.Grow(st.entries, len(st.entries)) // Smaller steps leave five times its size in garbage.
+		}
 		st.entries = append(st.entries, e)
 		return nil
 	}
@@ -72,16 +83,19 @@ func (e entry) encoded() []byte {
 }
 
 func (st *store) remove(e entry) {
-	i, seen := st.index[e.key()]
+	i, seen := st.find(e.key())
 	if !seen || compareAge(e.object, st.entries[i].object) < 0 {
 		return
 	}
 	last := len(st.entries) - 1
-	st.entries[i] = st.entries[last]
-	st.index[st.entries[i].key()] = i
+	st.index.remove(e.key())
+	if moved := st.entries[last]; i != last {
+		st.entries[i] = moved
+		st.index.remove(moved.key())
+		st.index.add(moved.key(), i)
+	}
 	st.entries[last] = entry{}
 	st.entries = st.entries[:last]
-	delete(st.index, e.key())
 }
 
 func (st *store) whole() []*unstructured.Unstructured {
