@@ -67,7 +67,7 @@ func TestWhy(t *testing.T) {
 		cause: interruption.SpotInterrupt, evidence: interruption.Observed, afterwards: interruption.SpotInterrupt,
 	}, {
 		pool:  stack.PoolOptions{Name: "why-maintenance"},
-		end:   func(n *tenant) { cluster.Interrupt(n.t, &n.claim, stack.ScheduledChange) },
+		end:   func(n *tenant) { n.interrupt(stack.ScheduledChange, "InstanceUnhealthy") },
 		cause: interruption.InstanceUnhealthy, evidence: interruption.Observed, afterwards: interruption.InstanceUnhealthy,
 	}} {
 		t.Run(tc.pool.Name, func(t *testing.T) {
@@ -170,7 +170,18 @@ func (n *tenant) consolidate() {
 	})
 }
 
-func (n *tenant) warnOfSpot() { cluster.Interrupt(n.t, &n.claim, stack.SpotInterruption) }
+// interrupt returns when Karpenter has written its Event. It writes them one by one, so on a busy
+// machine that can be later than the hook waits.
+func (n *tenant) interrupt(notice stack.Notice, reason string) {
+	cluster.Interrupt(n.t, &n.claim, notice)
+	n.Eventually(func() ([]corev1.Event, error) {
+		var events corev1.EventList
+		err := cluster.Client.List(n.t.Context(), &events, client.MatchingFields{"involvedObject.name": n.node.Name, "reason": reason})
+		return events.Items, err
+	}).ShouldNot(BeEmpty())
+}
+
+func (n *tenant) warnOfSpot() { n.interrupt(stack.SpotInterruption, "SpotInterrupted") }
 
 func (n *tenant) warnOfSpotLate() {
 	n.deleteClaim()

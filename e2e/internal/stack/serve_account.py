@@ -40,6 +40,12 @@ def launch_into_security_groups(ec2):
     ec2.create_launch_template = create_with_group_set
 
 
+def allow_repeated_ids(ec2):
+    """Karpenter's batches may name an instance twice, which EC2 accepts and moto does not."""
+    find = ec2.get_reservations_by_instance_ids
+    ec2.get_reservations_by_instance_ids = lambda ids, filters=None: find(list(set(ids)), filters)
+
+
 def add_images(ec2, ssm, images):
     for image in images:
         ec2.amis[image["ID"]] = Ami(
@@ -69,6 +75,7 @@ def main(port):
     ec2 = ec2_backends[DEFAULT_ACCOUNT_ID][region]
     keep_instance_types(region, account["InstanceTypes"])
     launch_into_security_groups(ec2)
+    allow_repeated_ids(ec2)
     add_images(ec2, ssm_backends[DEFAULT_ACCOUNT_ID][region], account["Images"])
     add_network(ec2, account["Subnets"], account["SecurityGroups"])
 
