@@ -13,6 +13,7 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/internal/source"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
@@ -84,7 +85,7 @@ func (c *Cache) feedOf(r resource, class schema.GroupKind) *feed {
 	}
 	ctx, stop := context.WithCancel(c.ctx)
 	f := &feed{
-		resource: r, class: class, cache: c, stop: stop, failure: ErrListing,
+		resource: r, class: class, cache: c, stop: stop, stream: source.NewStream(), failure: ErrListing,
 		table: table{objects: map[types.NamespacedName]Object{}, bySubject: map[string][]Object{}},
 	}
 	c.feeds = append(c.feeds, f)

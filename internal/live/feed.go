@@ -25,9 +25,10 @@ import (
 type feed struct {
 	resource
 	// class is set for a kind of NodeClass, whose path is found by discovery.
-	class schema.GroupKind
-	cache *Cache
-	stop  context.CancelFunc
+	class  schema.GroupKind
+	cache  *Cache
+	stop   context.CancelFunc
+	stream *source.Stream
 	// served is where the last list came from.
 	served resource
 
@@ -117,7 +118,7 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (list runtime.Obj
 // listFrom decodes a page at a time, and keeps the copy that it has of an unchanged object. A whole
 // list, or a second copy of one, would take several times the memory that is needed afterwards.
 func (f *feed) listFrom(ctx context.Context, r resource) (runtime.Object, error) {
-	client, all, stream := f.cache.client, &internalversion.List{}, source.NewStream()
+	client, all := f.cache.client, &internalversion.List{}
 	for token := ""; ; {
 		request := client.request(r).Param("limit", pageSize)
 		if token != "" {
@@ -127,7 +128,7 @@ func (f *feed) listFrom(ctx context.Context, r resource) (runtime.Object, error)
 		if err != nil {
 			return nil, client.explain("list", r, err)
 		}
-		page, err := stream.Decode("the API server's "+r.name, data)
+		page, err := f.stream.Decode("the API server's "+r.name, data)
 		if err != nil {
 			return nil, err
 		}
@@ -163,7 +164,7 @@ func (f *feed) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interf
 			f.watchingSince = time.Now()
 		}
 	})
-	events := &eventDecoder{body: body, frames: json.NewDecoder(body), stream: source.NewStream(), name: f.served.name}
+	events := &eventDecoder{body: body, frames: json.NewDecoder(body), stream: f.stream, name: f.served.name}
 	events.broke = func(err error) { f.fail(ctx, fmt.Errorf("the watch of %s broke: %w", events.name, err), false) }
 	return watch.NewStreamWatcherWithLogger(logr.Discard(), events, apierrors.NewClientErrorReporter(0, "GET", "")), nil
 }

@@ -2,22 +2,40 @@ package source
 
 import (
 	"bytes"
+	"maps"
+	"reflect"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodedrift/nodedrift/internal/source/jsonscan"
 )
 
 // Stream decodes what an API server sends for one resource, and keeps none of it. Its objects share
-// memory with each other. It is not safe for concurrent use.
+// memory with each other, so keep it for as long as they are kept.
 type Stream struct {
+	mutex   sync.Mutex
 	scanner *jsonscan.Scanner
 	decoder *decoder
+	// siblings has what the last pod of each owner had in common with the others. The decoder shares
+	// that only between neighbours, and a watch brings pods in any order.
+	siblings map[types.UID]sibling
 }
 
+type sibling struct {
+	labels map[string]string
+	owners []metav1.OwnerReference
+}
+
+// mostOwners bounds siblings, which starts afresh when it is full.
+const mostOwners = 20_000
+
 // NewStream returns a Stream that has decoded nothing.
-func NewStream() *Stream { return &Stream{jsonscan.New(nil), newDecoder()} }
+func NewStream() *Stream { return &Stream{scanner: jsonscan.New(nil), decoder: newDecoder()} }
 
 // Page is a page of a list, or a watch event.
 type Page struct {
@@ -31,11 +49,32 @@ type Page struct {
 
 // Decode takes a name for errors.
 func (st *Stream) Decode(name string, data []byte) (Page, error) {
+	st.mutex.Lock()
+	defer st.mutex.Unlock()
 	sink := pageSink{decoder: st.decoder}
 	w := walker{sink: &sink, paged: true}
 	err := w.read(name, bytes.NewReader(data), st.scanner)
 	sink.Continue, sink.ResourceVersion = w.continueToken, w.resourceVersion
+	for _, object := range sink.Objects {
+		if pod, ok := object.(*corev1.Pod); ok && len(pod.OwnerReferences) > 0 {
+			st.share(pod)
+		}
+	}
 	return sink.Page, err
+}
+
+func (st *Stream) share(pod *corev1.Pod) {
+	if st.siblings == nil || len(st.siblings) > mostOwners {
+		st.siblings = map[types.UID]sibling{}
+	}
+	last := st.siblings[pod.OwnerReferences[0].UID]
+	if maps.Equal(last.labels, pod.Labels) {
+		pod.Labels = last.labels
+	}
+	if reflect.DeepEqual(last.owners, pod.OwnerReferences) {
+		pod.OwnerReferences = last.owners
+	}
+	st.siblings[pod.OwnerReferences[0].UID] = sibling{pod.Labels, pod.OwnerReferences}
 }
 
 type pageSink struct {
