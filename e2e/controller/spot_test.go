@@ -43,5 +43,6 @@ func testSpotEvent(t *testing.T, _ *deployed.Controller) {
 	g.Expect(cluster.Kubectl(t, "get", "node", claim.Status.NodeName, "--output=jsonpath={.spec.taints}")).NotTo(ContainSubstring("nodedrift"))
 	g.Eventually(deployed.Read(cluster, nodePool(pool.Name))).Should(deployed.HaveAnnotation("nodedrift.io/rollup", ContainSubstring(`"interrupted":1`)))
 
+	cluster.Kubectl(t, "delete", "deployment", pool.Name)
 	g.Eventually(deployed.Events(cluster, claim.Name, "TerminationExplained")).Should(ConsistOf(HavePrefix("SpotInterrupt (evidence: Observed)")))
 }
