@@ -134,7 +134,7 @@ func (e *evaluator) readClass() {
 		e.class.doubt = fmt.Sprintf("%s %s has an edit that Karpenter has not observed: its Ready condition is not True or False at generation %d. "+
 			"Try again in a moment, and check that Karpenter is running.", class.GetKind(), class.GetName(), class.GetGeneration())
 		if unresolved := e.rules.Unresolved(class, e.Now); unresolved != nil {
-			e.class.doubt = unresolved.Message + " " + unresolved.Remedy
+			e.class.doubt = unresolved.Message + " Karpenter's log has the error."
 		}
 		if class.GetDeletionTimestamp() != nil {
 			e.class.doubt = fmt.Sprintf("%s %s is being deleted, and Karpenter no longer keeps its status. "+

@@ -147,9 +147,9 @@ func (f *loopFinder) result(in Input, verdicts []Verdict) *Loop {
 			message += fmt.Sprintf(" The newest has %v where %s of %s has %v.", c.From, c.Path, c.Object, c.To)
 		}
 	}
-	if newest.Reason == reasonInstanceType {
-		message += fmt.Sprintf(" The newest is a %s, which the provider launches and does not list: exclude it in the pool's requirements.",
-			cmp.Or(last.claim.Labels[corev1.LabelInstanceTypeStable], "type"))
+	if newest.Reason == reasonInstanceType && last.claim.Labels[corev1.LabelInstanceTypeStable] != "" {
+		message += fmt.Sprintf(" The provider launches %s, and does not list it: exclude that instance type in the pool's requirements.",
+			last.claim.Labels[corev1.LabelInstanceTypeStable])
 	}
 	return &Loop{Reason: newest.Reason, Inferred: true, Message: message}
 }

@@ -92,13 +92,18 @@ func (e SelectorEdit) keeps(id string) bool {
 	})
 }
 
-// ifAnyExists is the caveat of terms that name nothing known to exist. A selector that matches
+// ifAnyExists is the caveat of ids that the class's status does not have. A selector that matches
 // nothing drifts no node, and stops the pool from launching.
 func (e SelectorEdit) ifAnyExists(resources string) string {
-	if slices.ContainsFunc(column(e.Resolved, "id"), terms(objects(e.To)).hasID) {
+	named, known := column(e.To, "id"), column(e.Resolved, "id")
+	unknown := slices.DeleteFunc(slices.Clone(named), func(id string) bool { return slices.Contains(known, id) })
+	switch len(unknown) {
+	case 0:
 		return ""
+	case len(named):
+		return "drifts nodes if the " + resources + " exist, which only the cloud can confirm"
 	}
-	return "drifts nodes if the " + resources + " exist, which only the cloud can confirm"
+	return "only the cloud can confirm that the new " + resources + " exist"
 }
 
 func textOf(object map[string]any, name string) string {

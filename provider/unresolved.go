@@ -45,7 +45,7 @@ func (r *Rules) Unresolved(class *unstructured.Unstructured, now time.Time) *Unr
 	u := &Unresolved{
 		Since:   since.UTC(),
 		Message: fmt.Sprintf("Karpenter cannot resolve %s %s", class.GetKind(), class.GetName()),
-		Remedy:  "Karpenter's log has the error. If an edit caused it, correct or revert that.",
+		Remedy:  "find the error in Karpenter's log",
 	}
 	if i := slices.IndexFunc(r.Checks, func(c Check) bool { return slices.Contains(behind, c.Condition) }); i >= 0 {
 		spec, _ := class.Object["spec"].(map[string]any)
@@ -54,7 +54,7 @@ func (r *Rules) Unresolved(class *unstructured.Unstructured, now time.Time) *Unr
 			selector += " (alias " + alias + ")"
 		}
 		u.Message = fmt.Sprintf("Karpenter cannot resolve %s of %s %s", selector, class.GetKind(), class.GetName())
-		u.Remedy = "Check that what it names exists, and that Karpenter may read it. " + u.Remedy
+		u.Remedy = "check that what it names exists and that Karpenter may read it, or " + u.Remedy
 	}
 	if len(behind) > 0 {
 		u.Message += ": it has not brought " + strings.Join(behind, ", ") + " up to date"
