@@ -85,6 +85,10 @@ func (f *loopFinder) consider(e *evaluator, claim *v1.NodeClaim, c *evidence) {
 	if g.age > longestPeriod || e.Now.Sub(g.drifted).Abs() < transientDrift {
 		return
 	}
+	// Given an hour, two edits of a selector can catch two claims at the same age.
+	if g.age > recheck && c.marked.Reason != reasonInstanceType && (e.NodeClass == nil || !e.classUneditedSince(claim)) {
+		return
+	}
 	if l, _ := e.launchOf(claim); l != nil && editsASelector(l.classChanges) {
 		return
 	}

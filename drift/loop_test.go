@@ -110,6 +110,15 @@ func TestALoopOfAnHour(t *testing.T) {
 
 	g.Expect(twice(199*time.Minute, 61*time.Minute).loop()).To(BeNil(), "one change caught both")
 	g.Expect(twice(138*time.Minute, 30*time.Minute).loop()).To(BeNil(), "they drifted at different ages")
+
+	s = onAWS(t)
+	s.NodeClass.SetCreationTimestamp(metav1.Time{})
+	s.NodeClaims = nil
+	s.relaunch(200*time.Minute, time.Hour, "SecurityGroupDrift")
+	s.relaunch(138*time.Minute, time.Hour, "SecurityGroupDrift")
+	g.Expect(s.loop()).NotTo(BeNil(), "something changes each node's groups")
+	s.editClass("securityGroupSelectorTerms", otherGroups)
+	g.Expect(s.loop()).To(BeNil(), "two edits may have done it")
 }
 
 func TestTwoEditsOfASelectorAreNoLoop(t *testing.T) {
