@@ -102,6 +102,7 @@ func TestWhyPodFromEvents(t *testing.T) {
 		"the scheduler names the node":        {slices.Concat(spot, other("Drifted"), events{scheduled(0, "", "ip-1"), forced}), "SpotInterrupt Observed ip-1"},
 		"the kubelet names the node":          {slices.Concat(spot, other(""), events{killing, forced}), "SpotInterrupt Observed ip-1"},
 		"only one node was draining":          {append(events{forced}, spot...), "SpotInterrupt Inferred ip-1"},
+		"the other would have been named":     {slices.Concat(spot, other("Drifted"), events{forced}), "SpotInterrupt Inferred ip-1"},
 		"two were, for one cause":             {slices.Concat(spot, other("spot"), events{forced}), "SpotInterrupt Inferred "},
 		"two were, for different causes":      {slices.Concat(spot, other(""), events{forced}), "Unknown None "},
 		"none was":                            {append(events{forced}, drained(second(900), "web-aaaaa", "ip-1", "spot")...), "Unknown None "},

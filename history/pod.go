@@ -121,7 +121,7 @@ func byTime(e *corev1.Event, found []*entry) *Termination {
 	case len(found) == 1:
 		t = found[0].Termination
 		t.Evidence = weakened(t.Evidence)
-		message = "No Event names its node, but no other was being drained at that time. " + t.Message
+		message = "No Event names its node, but no other that fits was being drained at that time. " + t.Message
 	case len(found) > 1 && !slices.ContainsFunc(found, func(other *entry) bool { return other.Cause != found[0].Cause }):
 		t.Cause, t.Evidence = found[0].Cause, weakened(found[0].Evidence)
 	}

@@ -52,11 +52,14 @@ func byKarpenter(e *corev1.Event) bool {
 
 // namedCause is the cause in the Event of an eviction, or "". Karpenter names only its own disruptions there.
 func namedCause(eviction *corev1.Event) interruption.Cause {
-	switch cause := interruption.Cause(strings.TrimPrefix(eviction.Message, "Evicted pod: ")); cause {
-	case interruption.Drifted, interruption.Underutilized, interruption.Empty:
+	if cause := interruption.Cause(strings.TrimPrefix(eviction.Message, "Evicted pod: ")); namedInEvictions(cause) {
 		return cause
 	}
 	return ""
+}
+
+func namedInEvictions(cause interruption.Cause) bool {
+	return cause == interruption.Drifted || cause == interruption.Underutilized || cause == interruption.Empty
 }
 
 // nodeOf returns the node of the pod that an Event is about, if the scheduler's or the kubelet's Event is left.
@@ -87,15 +90,20 @@ func (l *ledger) evictors(eviction *corev1.Event, node string, candidates []*ent
 	if node != "" {
 		candidates = l.byName[node]
 	}
-	cause, at := namedCause(eviction), kube.LastSeen(eviction)
 	for _, e := range candidates {
-		// The cloud can take a node that Karpenter was draining already.
-		fits := node != "" || cause == "" || cause == e.Cause || e.Cause == interruption.Unknown || e.Cause.Involuntary()
-		if e.Node != "" && e.underWayAt(at) && fits {
+		if e.Node != "" && e.underWayAt(kube.LastSeen(eviction)) && (node != "" || couldFollowFrom(eviction, e.Cause)) {
 			found = append(found, e)
 		}
 	}
 	return found
+}
+
+func couldFollowFrom(eviction *corev1.Event, cause interruption.Cause) bool {
+	if named := namedCause(eviction); named != "" {
+		// The cloud can take a node that Karpenter was draining already.
+		return cause == named || cause == interruption.Unknown || cause.Involuntary()
+	}
+	return eviction.Message != "Evicted pod: Forceful Termination" || !namedInEvictions(cause)
 }
 
 func (l *ledger) addEvictions(events []*corev1.Event) {
