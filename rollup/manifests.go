@@ -52,6 +52,8 @@ type manifests struct {
 	classes map[v1.NodeClassReference]Manifest
 	// deleted has the pools that go, even if pools has one of the same name to take their place.
 	deleted map[string]Manifest
+	// deletedClasses has the classes that go while pools use them.
+	deletedClasses []v1.NodeClassReference
 	// open has the objects that leave values open.
 	open map[v1.NodeClassReference]openValues
 	// hidden is what the Plan must not show.
@@ -128,6 +130,7 @@ func (c *evaluation) readManifests(proposal Proposal) (manifests, error) {
 		case isPool(ref) && c.pools[ref.Name] != nil:
 			out.deleted[ref.Name] = m
 		case slices.ContainsFunc(c.NodePools, func(pool *v1.NodePool) bool { return kube.ClassOf(pool) == ref }):
+			out.deletedClasses = append(out.deletedClasses, ref)
 			c.warn("NodeClassDeleted", kube.ClassName(ref), "it is deleted, which waits until its last node has gone: meanwhile its pools launch no nodes")
 		}
 	}
@@ -166,6 +169,7 @@ func (c *evaluation) readManifest(out *manifests, m Manifest, writtenName string
 		return field.Invalid(field.NewPath("metadata", "name"), ref.Name, "may hold only a-z, 0-9, '-' and '.'")
 	case live == nil && m.Object.Object["spec"] == KnownAfterApply:
 		c.warn("ManifestUnseen", kube.ClassName(ref), "it is created with a spec that is known only after apply, which went unchecked")
+		out.open[ref] = openValues{bearsOnNodes: true}
 		return nil
 	}
 	schema := c.schemaOf(m.Object)

@@ -34,7 +34,7 @@ func (cluster *Cluster) Plan(proposal Proposal) (*Plan, error) {
 		plan.NodePools, plan.NodeClaims = append(plan.NodePools, p.row), p.appendClaims(plan.NodeClaims)
 	}
 	plan.shareReverts()
-	plan.Workloads = c.plannedWorkloads(pools)
+	plan.Workloads = c.plannedWorkloads(pools, m)
 	for name, claims := range c.claims {
 		if name != "" && c.pools[name] == nil && slices.ContainsFunc(claims, isLive) {
 			c.warn("NodePoolMissing", "NodePool/"+name, "claims name it but it is not in the input, so what this change does to them is unknown")

@@ -26,12 +26,16 @@ func (x *index) poolsToday() map[string]workload.Pool {
 		pools[name] = workload.Pool{NodePool: pool, NodeClass: class, LiveNodeClass: class, Unusable: whyUnusable(pool, x.Now)}
 	}
 	for name, claims := range x.claims {
-		// A pool that was left out of the input may be able to launch anything.
 		if name != "" && x.pools[name] == nil && slices.ContainsFunc(claims, isLive) {
-			pools[name] = workload.Pool{NodePool: &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}}, Uncertain: true}
+			pools[name] = unknownPool(name)
 		}
 	}
 	return pools
+}
+
+// unknownPool stands for one that we cannot see, and that may be able to launch anything.
+func unknownPool(name string) workload.Pool {
+	return workload.Pool{NodePool: &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}}, Uncertain: true}
 }
 
 func whyUnusable(pool *v1.NodePool, now time.Time) string {

@@ -30,7 +30,7 @@ func (p *Plan) Hazards() []Warning {
 }
 
 // plannedWorkloads covers the workloads on the nodes that a plan replaces or deletes, and warns of its hazards.
-func (c *evaluation) plannedWorkloads(plans []*poolPlan) []workload.Workload {
+func (c *evaluation) plannedWorkloads(plans []*poolPlan, m manifests) []workload.Workload {
 	pools, effects, changed := c.poolsToday(), map[string]drift.Effect{}, false
 	for _, p := range plans {
 		for i, claim := range p.claims {
@@ -52,13 +52,24 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan) []workload.Workload {
 		}
 		changed = true
 	}
+	for name, pool := range pools {
+		if ref := kube.ClassOf(pool.NodePool); slices.Contains(m.deletedClasses, ref) && m.classes[ref].Object == nil {
+			pool.Unusable = "will have lost " + kube.ClassName(ref)
+			pools[name] = pool
+		}
+	}
+	for ref := range m.open {
+		if _, known := pools[ref.Name]; isPool(ref) && !known {
+			pools[ref.Name] = unknownPool(ref.Name)
+		}
+	}
 	if !changed && len(effects) == 0 || len(c.Pods) == 0 {
 		return []workload.Workload{}
 	}
 	found := c.assess(c.workloadInput(pools, effects), "")
-	for _, m := range found.Misfits {
-		c.warn(codeCannotLaunch, workloadName(m.Workload),
-			fmt.Sprintf("NodePool %s runs it today and will launch no further node for it: %s. To fix it, %s", m.NodePool, m.Message, m.Remedy))
+	for _, misfit := range found.Misfits {
+		c.warn(codeCannotLaunch, workloadName(misfit.Workload),
+			fmt.Sprintf("NodePool %s runs it today and will launch no further node for it: %s. To fix it, %s", misfit.NodePool, misfit.Message, misfit.Remedy))
 	}
 	return found.Workloads
 }
@@ -84,7 +95,7 @@ func (c *evaluation) plannedPool(p *poolPlan, today workload.Pool) workload.Pool
 // classNotFound tells a class that does not exist from one that was left out of the input.
 func (c *evaluation) classNotFound(p *poolPlan) bool {
 	ref := kube.ClassOf(p.pool)
-	return p.class == nil &&
+	return p.class == nil && !p.open &&
 		slices.ContainsFunc(c.NodeClasses, func(class *unstructured.Unstructured) bool { return class.GetKind() == ref.Kind }) &&
 		!slices.ContainsFunc(c.NodePools, func(pool *v1.NodePool) bool { return kube.ClassOf(pool) == ref })
 }

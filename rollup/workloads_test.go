@@ -183,6 +183,16 @@ func TestPoolsAreTakenAsTheyWillBe(t *testing.T) {
 			w.Expect(graveRisks(plan.Workloads)).To(Equal(stranded("at-limit")))
 			w.Expect(warningCodes(plan.Hazards())).To(ConsistOf("NodeClassNotFound"))
 		},
+		"a class that is deleted": func(w *world) {
+			proposal := propose(w.scenarioEdit("at-limit"))
+			proposal.Deleted = propose(w.class()).Manifests
+			w.Expect(graveRisks(w.preview(proposal).Workloads)).To(Equal(stranded("at-limit")))
+		},
+		"a new pool that is known only after apply": func(w *world) {
+			unseen := set(w.scenarioEdit("at-limit"), "metadata", `{"name": "new"}`)
+			unseen.Object["spec"] = rollup.KnownAfterApply
+			w.Expect(graveRisks(w.plan(w.scenarioEdit("label-dropped"), unseen).Workloads)).To(Equal(unharmed("label-dropped")))
+		},
 		"classes that were not read": func(w *world) {
 			w.NodeClasses = nil
 			plan := w.plan(set(w.scenarioPool("at-limit"), "spec.template.spec.nodeClassRef.name", `"other"`))
