@@ -46,7 +46,7 @@ differential: build ## Plan and apply EDITS random edits on four Karpenters; goe
 	hack/tools.sh e2e differential
 	go -C e2e test -count=1 -v -timeout 0 ./differential -all-builds -edits $(EDITS) -seed $(SEED) -keep $(CURDIR)/.cache/differential
 
-placement: ## Set Stranded against the running AWS provider on 1,000 random pods; make e2e tries 75
+placement: ## Set Stranded against the running AWS provider on 1,000 random pods; make e2e tries 200
 	hack/tools.sh e2e
 	go -C e2e test -count=1 -timeout 2h -v ./placement -pairs 1000
 

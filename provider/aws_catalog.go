@@ -36,6 +36,7 @@ func ec2Catalog(domain string) Catalog {
 		Implies: map[string]func(string) []corev1.NodeSelectorRequirement{
 			corev1.LabelInstanceTypeStable: l.ofType, l.key("family"): l.ofFamily, l.key("size"): l.ofSize,
 		},
+		NamedBy: [2]string{l.key("family"), l.key("size")},
 		Needs: map[corev1.ResourceName][]corev1.NodeSelectorRequirement{"nvidia.com/gpu": {
 			labelIn(l.key("gpu-manufacturer"), "nvidia"),
 			{Key: l.key("category"), Operator: corev1.NodeSelectorOpNotIn, Values: []string{"c", "m", "r", "t"}},
@@ -51,12 +52,14 @@ func (l ec2Labels) ofType(name string) []corev1.NodeSelectorRequirement {
 		return nil
 	}
 	out := append(slices.Concat(l.ofFamily(family), l.ofSize(size)), labelIn(l.key("family"), family), labelIn(l.key("size"), size))
-	cores := usualCores(size)
+	parts, cores := ec2Family.FindStringSubmatch(family), usualCores(size)
+	if parts == nil || cores == 0 || parts[1] == "hpc" || slices.Contains([]string{"c1", "c4", "d2", "m2"}, family) {
+		return out
+	}
+	out = append(out, labelIn(l.key("cpu"), strconv.Itoa(cores)))
 	// Since the fifth generation, these three categories have kept to their proportions.
-	if parts := ec2Family.FindStringSubmatch(family); parts != nil && parts[2] >= "5" && cores > 0 && family != "c5n" {
-		if perCore := map[string]int{"c": 2048, "m": 4096, "r": 8192}[parts[1]]; perCore > 0 {
-			out = append(out, labelIn(l.key("cpu"), strconv.Itoa(cores)), labelIn(l.key("memory"), strconv.Itoa(cores*perCore)))
-		}
+	if perCore := map[string]int{"c": 2048, "m": 4096, "r": 8192}[parts[1]]; perCore > 0 && parts[2] >= "5" && family != "c5n" {
+		out = append(out, labelIn(l.key("memory"), strconv.Itoa(cores*perCore)))
 	}
 	return out
 }
@@ -89,14 +92,17 @@ func (l ec2Labels) ofFamily(family string) []corev1.NodeSelectorRequirement {
 	return out
 }
 
-// ofSize gives the most cores that a size has in any family. Only c1.xlarge, c4.8xlarge and d2.8xlarge
-// have more than is usual.
+// ofSize bounds the cores that a size has in any family. Only c1.xlarge, c4.8xlarge and d2.8xlarge have
+// more than is usual, and none has less than half.
 func (l ec2Labels) ofSize(size string) []corev1.NodeSelectorRequirement {
 	cores := max(usualCores(size), map[string]int{"nano": 2, "micro": 2, "small": 2, "medium": 2, "xlarge": 8, "8xlarge": 36}[size])
 	if cores <= 0 {
 		return nil
 	}
-	return []corev1.NodeSelectorRequirement{{Key: l.key("cpu"), Operator: corev1.NodeSelectorOpLt, Values: []string{strconv.Itoa(cores + 1)}}}
+	return []corev1.NodeSelectorRequirement{
+		{Key: l.key("cpu"), Operator: v1.NodeSelectorOpGte, Values: []string{strconv.Itoa(usualCores(size) / 2)}},
+		{Key: l.key("cpu"), Operator: v1.NodeSelectorOpLte, Values: []string{strconv.Itoa(cores)}},
+	}
 }
 
 func awsAllows(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequirement {

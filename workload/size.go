@@ -62,6 +62,12 @@ func (p *placer) missInstance(o *offer, d *demand, have scheduling.Requirements)
 			}
 		}
 	}
+	if names := typeNames(o, have); names != nil {
+		if m := p.missValues(o, d, narrowed(have, term{names}), names.Key, bounds); m != nil {
+			m.have = names
+			return m
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(o.remaining)) {
 		left := o.remaining[name]
 		everyNodeHas := name == resources.Node || name == corev1.ResourceCPU || name == corev1.ResourceMemory
@@ -70,6 +76,21 @@ func (p *placer) missInstance(o *offer, d *demand, have scheduling.Requirements)
 		}
 	}
 	return nil
+}
+
+// typeNames spells out the instance types of a pool that lists their families and sizes, or returns nil.
+func typeNames(o *offer, have scheduling.Requirements) *scheduling.Requirement {
+	families, sizes := have[o.rules.Catalog.NamedBy[0]], have[o.rules.Catalog.NamedBy[1]]
+	if families == nil || sizes == nil || families.Operator() != corev1.NodeSelectorOpIn || sizes.Operator() != corev1.NodeSelectorOpIn {
+		return nil
+	}
+	var names []string
+	for _, family := range families.Values() {
+		for _, size := range sizes.Values() {
+			names = append(names, family+"."+size)
+		}
+	}
+	return scheduling.NewRequirement(corev1.LabelInstanceTypeStable, corev1.NodeSelectorOpIn, names...)
 }
 
 func (p *placer) boundsOf(o *offer, d *demand) (bounds []bound) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -24,19 +25,18 @@ import (
 type karpenter struct {
 	*WithT
 	t       *testing.T
-	class   *v1.NodeClassReference
-	claimed sync.Map // by the name of the pair
+	claimed sync.Map // by the name of the pod
 }
 
-func newKarpenter(t *testing.T, class *v1.NodeClassReference) *karpenter {
-	k := &karpenter{WithT: NewWithT(t), t: t, class: class}
+func newKarpenter(t *testing.T) *karpenter {
+	k := &karpenter{WithT: NewWithT(t), t: t}
 	k.SetDefaultEventuallyTimeout(10 * time.Minute)
-	k.SetDefaultEventuallyPollingInterval(500 * time.Millisecond)
+	k.SetDefaultEventuallyPollingInterval(time.Second)
 	server := httptest.NewTLSServer(k)
 	t.Cleanup(server.Close)
-	cluster.Create(t, &registrationv1.ValidatingWebhookConfiguration{
+	cluster.Create(t, &registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "placement"},
-		Webhooks: []registrationv1.ValidatingWebhook{{
+		Webhooks: []registrationv1.MutatingWebhook{{
 			Name: "placement.e2e.nodedrift.io", AdmissionReviewVersions: []string{"v1"},
 			SideEffects: new(registrationv1.SideEffectClassNone), TimeoutSeconds: new(int32(30)),
 			ClientConfig: registrationv1.WebhookClientConfig{
@@ -53,29 +53,25 @@ func newKarpenter(t *testing.T, class *v1.NodeClassReference) *karpenter {
 
 func (k *karpenter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
-	var claim metav1.PartialObjectMetadata
+	var claim v1.NodeClaim
 	if json.NewDecoder(r.Body).Decode(&review) != nil || review.Request == nil || json.Unmarshal(review.Request.Object.Raw, &claim) != nil {
 		http.Error(w, "not the review of a NodeClaim", http.StatusBadRequest)
 		return
 	}
-	k.claimed.Store(claim.Labels[pairKey], true)
+	k.claimed.Store(fmt.Sprint("pod-", claim.Spec.Resources.Requests.StorageEphemeral().Value()), true)
 	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID}
 	_ = json.NewEncoder(w).Encode(review)
 }
 
-func (k *karpenter) placed(pair string) bool {
-	_, ok := k.claimed.Load(pair)
+func (k *karpenter) placed(pod *corev1.Pod) bool {
+	_, ok := k.claimed.Load(pod.Name)
 	return ok
 }
 
-// try returns once Karpenter has decided on every pair. The pairs' objects become those that the API server stored.
-func (k *karpenter) try(pairs []pair) {
+// offer replaces the pools, which become those that the API server stored.
+func (k *karpenter) offer(pools []*v1.NodePool) {
 	ctx, api := k.t.Context(), cluster.Client
-	last := "after-" + pairs[0].pod.Name
-	pools := []*v1.NodePool{plainPool(last, 0, k.class)}
-	for _, p := range pairs {
-		pools = append(pools, p.pools...)
-	}
+	k.Expect(api.DeleteAllOf(ctx, &v1.NodePool{}, client.HasLabels{setKey})).To(Succeed())
 	for _, pool := range pools {
 		k.Expect(api.Create(ctx, pool)).To(Succeed())
 	}
@@ -85,32 +81,27 @@ func (k *karpenter) try(pairs []pair) {
 			return pool.DeepCopy().StatusConditions().Root().IsTrue(), err
 		}).Should(BeTrue(), "%s is not ready", pool.Name)
 	}
+}
+
+// try returns once Karpenter has decided on every pod. No two may share a pool.
+func (k *karpenter) try(pairs []pair) {
+	ctx, api := k.t.Context(), cluster.Client
 	for _, p := range pairs {
 		k.Expect(api.Create(ctx, p.pod)).To(Succeed())
 	}
-
-	refused := map[string]bool{}
 	k.Eventually(func() error {
 		var events corev1.EventList
 		if err := api.List(ctx, &events, client.MatchingFields{"reason": "FailedScheduling", "source": "karpenter"}); err != nil {
 			return err
 		}
-		for _, e := range events.Items {
-			refused[e.InvolvedObject.Name] = true
-		}
 		for _, p := range pairs {
-			if !k.placed(p.pod.Name) && !refused[p.pod.Name] {
+			if !k.placed(p.pod) && !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.InvolvedObject.Name == p.pod.Name }) {
 				return fmt.Errorf("no word on %s", p.pod.Name)
 			}
 		}
 		return nil
 	}).Should(Succeed())
-	// Each pass tries every pending pod. One more rules out a refusal from a cache that was behind.
-	k.Expect(api.Create(ctx, plainPod(last))).To(Succeed())
-	k.Eventually(k.placed).WithArguments(last).Should(BeTrue())
-
 	inDefault := client.InNamespace(metav1.NamespaceDefault)
-	k.Expect(api.DeleteAllOf(ctx, &corev1.Pod{}, inDefault, client.HasLabels{pairKey})).To(Succeed())
-	k.Expect(api.DeleteAllOf(ctx, &v1.NodePool{}, client.HasLabels{pairKey})).To(Succeed())
+	k.Expect(api.DeleteAllOf(ctx, &corev1.Pod{}, inDefault, client.HasLabels{setKey})).To(Succeed())
 	k.Expect(api.DeleteAllOf(ctx, &corev1.Event{}, inDefault)).To(Succeed())
 }

@@ -10,8 +10,8 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
-// pairKey labels the objects of a pair, and taints its pools so that no other pair's pod can use them.
-const pairKey = "e2e.nodedrift.io/pair"
+// setKey labels a set of pools and its pods, and taints the pools so that no other pod can use them.
+const setKey = "e2e.nodedrift.io/set"
 
 const instance = "karpenter.k8s.aws/instance-"
 
@@ -70,39 +70,36 @@ func someOf[T any](d dice, n int, choices []T) (out []T) {
 	return out
 }
 
-// newPair gives the same pair for the same number, however many others are made.
-func newPair(number int, class *v1.NodeClassReference) pair {
-	d, name := dice{rand.New(rand.NewPCG(13, uint64(number)))}, fmt.Sprintf("pair-%d", number)
-	p := pair{pod: plainPod(name)}
-	d.constrain(&p.pod.Spec)
+// newSet and newPod give the same for the same number, however many others are made.
+func newSet(number int, class *v1.NodeClassReference) (pools []*v1.NodePool) {
+	d, set := dice{rand.New(rand.NewPCG(1, uint64(number)))}, fmt.Sprint("set-", number)
 	for i := range 1 + d.IntN(3) {
-		pool := plainPool(name, i, class)
+		pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(set, "-", i), Labels: map[string]string{setKey: set}}}
+		pool.Spec.Disruption.ConsolidateAfter = v1.MustParseNillableDuration(v1.Never)
+		pool.Spec.Template.Labels = map[string]string{}
+		pool.Spec.Template.Spec = v1.NodeClaimTemplateSpec{
+			NodeClassRef: class, ExpireAfter: v1.MustParseNillableDuration(v1.Never),
+			Taints: []corev1.Taint{{Key: setKey, Value: set, Effect: corev1.TaintEffectNoSchedule}},
+		}
 		d.narrow(&pool.Spec)
-		p.pools = append(p.pools, pool)
+		pools = append(pools, pool)
 	}
-	return p
+	return pools
 }
 
-func plainPod(name string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault, Labels: map[string]string{pairKey: name}},
+// newPod requests as many bytes of storage as its number, by which the claim that is made for it is known.
+func newPod(number int, pools []*v1.NodePool) *corev1.Pod {
+	set := pools[0].Labels[setKey]
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", number), Namespace: metav1.NamespaceDefault, Labels: map[string]string{setKey: set}},
 		Spec: corev1.PodSpec{
 			Containers:  []corev1.Container{{Name: "app", Image: "never-pulled"}},
-			Tolerations: []corev1.Toleration{{Key: pairKey, Value: name}},
+			Tolerations: []corev1.Toleration{{Key: setKey, Value: set}},
 		},
 	}
-}
-
-func plainPool(pair string, i int, class *v1.NodeClassReference) *v1.NodePool {
-	pool := &v1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", pair, i), Labels: map[string]string{pairKey: pair}}}
-	pool.Spec.Disruption.ConsolidateAfter = v1.MustParseNillableDuration(v1.Never)
-	pool.Spec.Template.Labels = map[string]string{pairKey: pair}
-	pool.Spec.Template.Spec = v1.NodeClaimTemplateSpec{
-		NodeClassRef: class, ExpireAfter: v1.MustParseNillableDuration(v1.Never),
-		Requirements: []v1.NodeSelectorRequirementWithMinValues{},
-		Taints:       []corev1.Taint{{Key: pairKey, Value: pair, Effect: corev1.TaintEffectNoSchedule}},
-	}
-	return pool
+	dice{rand.New(rand.NewPCG(2, uint64(number)))}.constrain(&pod.Spec)
+	pod.Spec.Containers[0].Resources.Requests[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(int64(number), resource.DecimalSI)
+	return pod
 }
 
 func (d dice) requirement(l label, custom bool) corev1.NodeSelectorRequirement {

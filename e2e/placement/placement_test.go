@@ -23,12 +23,12 @@ import (
 
 var (
 	cluster *stack.Stack
-	count   = flag.Int("pairs", 75, "how many pairs of a pod and a set of pools to try")
+	count   = flag.Int("pairs", 200, "how many pairs of a pod and a set of pools to try")
 )
 
 func TestMain(m *testing.M) {
 	stack.Main(m, &cluster, stack.Options{AWS: true, InstanceFamilies: strings.Fields(
-		"c3 c4 m4 r4 t3 t4g c5 m5 r5 c6g m6g r6g c6i m6i r6i c7g m7g r7i g4dn g5 g5g g6")})
+		"a1 c3 c4 m4 r4 x1e x2gd t3 t4g c5 m5 r5 c6g m6g r6g c6i m6i r6i c7g m7g r7i g4dn g5 g5g g6")})
 }
 
 func TestStrandedAgreesWithKarpenter(t *testing.T) {
@@ -40,22 +40,33 @@ func TestStrandedAgreesWithKarpenter(t *testing.T) {
 		cluster.NewVolume(t, zone, zone)
 	}
 	in := read(t)
-	k := newKarpenter(t, home.Get(t).Spec.Template.Spec.NodeClassRef)
-	pairs := make([]pair, *count)
-	for i := range pairs {
-		pairs[i] = newPair(i, k.class)
-	}
+	k, class := newKarpenter(t), home.Get(t).Spec.Template.Spec.NodeClassRef
 
-	var refused, found, warned int
-	for batch := range slices.Chunk(pairs, 25) {
-		k.try(batch)
-		for _, p := range batch {
+	// Pools are dear to create, so each set meets several pods, one after the other.
+	const setsAtOnce, podsPerSet = 25, 8
+	var sets [setsAtOnce][]*v1.NodePool
+	var tried, refused, found, warned int
+	for tried < *count {
+		if tried%(setsAtOnce*podsPerSet) == 0 {
+			for i := range sets {
+				sets[i] = newSet(tried/podsPerSet+i, class)
+			}
+			k.offer(slices.Concat(sets[:]...))
+		}
+		var round []pair
+		for _, pools := range sets {
+			tried++
+			round = append(round, pair{newPod(tried, pools), pools})
+		}
+		k.try(round)
+		t.Log("tried", tried)
+		for _, p := range round {
 			w := judge(t, in, p)
 			stranded := w.Risks[0].Kind == workload.Stranded
 			switch name := p.pod.Name; {
-			case k.placed(name) && stranded:
+			case k.placed(p.pod) && stranded:
 				t.Errorf("Karpenter places %s, of which we say: %s\n%s", name, w.Risks[0].Message, p)
-			case k.placed(name):
+			case k.placed(p.pod):
 			case stranded:
 				refused, found = refused+1, found+1
 			default:
@@ -64,8 +75,8 @@ func TestStrandedAgreesWithKarpenter(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("of %d pods Karpenter places %d. Of the other %d, %d are found Stranded and %d get a warning.", *count, *count-refused, refused, found, warned)
-	k.Expect(refused).To(BeNumerically("~", *count/2, *count/4), "the pairs should try both answers")
+	t.Logf("of %d pods Karpenter places %d. Of the other %d, %d are found Stranded and %d get a warning.", tried, tried-refused, refused, found, warned)
+	k.Expect(refused).To(BeNumerically("~", tried/2, tried/4), "the pairs should try both answers")
 	k.Expect(100 * found).To(BeNumerically(">=", 95*refused))
 }
 
