@@ -83,7 +83,7 @@ var readKinds = []readKind{
 			under("spec.containers", "resources ports.hostPort ports.hostIP ports.protocol"),
 			under("spec.initContainers", "resources ports.hostPort ports.hostIP ports.protocol restartPolicy"),
 			under("spec.volumes", "name persistentVolumeClaim.claimName ephemeral.volumeClaimTemplate.spec.storageClassName"),
-			under("status", "phase reason startTime conditions.type conditions.status conditions.lastTransitionTime"),
+			under("status", "phase reason startTime conditions.type conditions.status"),
 		),
 	}),
 	reading(func(in *Input) *[]*policyv1.PodDisruptionBudget { return &in.PodDisruptionBudgets }, policyv1.SchemeGroupVersion, Kind{

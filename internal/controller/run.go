@@ -43,7 +43,7 @@ func run(ctx context.Context, config *rest.Config, o options, stdout, stderr io.
 
 	// The heap is nearly all cache, which changes slowly. Letting it double between collections buys little.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(20)
+		debug.SetGCPercent(10)
 	}
 
 	reader, err := live.New(config)

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodedrift/nodedrift/internal/source"
@@ -124,13 +126,9 @@ func (f *feed) listFrom(ctx context.Context, r resource) (runtime.Object, error)
 		if token != "" {
 			request.Param("continue", token)
 		}
-		data, err := client.fetch(ctx, request)
+		page, err := f.readPage(ctx, r, request)
 		if err != nil {
 			return nil, client.explain("list", r, err)
-		}
-		page, err := f.stream.Decode("the API server's "+r.name, data)
-		if err != nil {
-			return nil, err
 		}
 		if page.ResourceVersion == "" {
 			return nil, fmt.Errorf("the API server's %s is not a list: check what answers at %s", r.name, client.host)
@@ -145,6 +143,17 @@ func (f *feed) listFrom(ctx context.Context, r resource) (runtime.Object, error)
 			return all, nil
 		}
 	}
+}
+
+func (f *feed) readPage(ctx context.Context, r resource, request *rest.Request) (source.Page, error) {
+	ctx, cancel := context.WithTimeout(ctx, f.cache.client.timeout)
+	defer cancel()
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return source.Page{}, err
+	}
+	defer func() { _ = body.Close() }()
+	return f.stream.Decode("the API server's "+r.name, body)
 }
 
 func (f *feed) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
@@ -185,7 +194,7 @@ func (d *eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
 	var page source.Page
 	err := d.frames.Decode(&frame)
 	if err == nil {
-		page, err = d.stream.Decode("the API server's "+d.name, frame)
+		page, err = d.stream.Decode("the API server's "+d.name, bytes.NewReader(frame))
 	}
 	switch {
 	case err != nil:

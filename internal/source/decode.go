@@ -34,9 +34,9 @@ type decoder struct {
 	resources   shared[corev1.ResourceList]
 	annotations shared[map[string]string]
 
+	podReady   []corev1.PodCondition
 	podLabels  jsonscan.Recent[map[string]string]
 	podOwners  jsonscan.Recent[[]metav1.OwnerReference]
-	ready      []corev1.PodCondition
 	podSpecs   shared[corev1.PodSpec]
 	affinities shared[*corev1.Affinity]
 	ephemerals shared[*corev1.EphemeralVolumeSource]
@@ -50,7 +50,7 @@ type decoder struct {
 }
 
 func newDecoder() *decoder {
-	d := &decoder{ready: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+	d := &decoder{}
 	d.resources.check, d.podSpecs.check = checkQuantities, checkPodQuantities
 	return d
 }

@@ -113,20 +113,24 @@ func (d *decoder) podStatus(s *jsonscan.Scanner, st *corev1.PodStatus) {
 			st.StartTime = optional(s, decodeTime)
 		case "conditions":
 			for e := s.Array(); e.Next(); {
-				switch c := decodeCondition(s); {
-				case c.Type != string(corev1.PodReady):
-				case c.Status == metav1.ConditionTrue && st.Conditions == nil:
-					st.Conditions = d.ready
-				case c.Status == metav1.ConditionTrue:
-					st.Conditions = append(st.Conditions, d.ready[0])
-				default:
-					st.Conditions = append(st.Conditions, corev1.PodCondition{
-						Type: corev1.PodReady, Status: corev1.ConditionStatus(c.Status), LastTransitionTime: c.LastTransitionTime,
-					})
+				if c := decodeCondition(s); c.Type == string(corev1.PodReady) {
+					st.Conditions = d.withReady(st.Conditions, corev1.ConditionStatus(c.Status))
 				}
 			}
 		default:
 			m.Skip()
 		}
 	}
+}
+
+// withReady gives all the pods that are only Ready one list.
+func (d *decoder) withReady(conditions []corev1.PodCondition, status corev1.ConditionStatus) []corev1.PodCondition {
+	ready := corev1.PodCondition{Type: corev1.PodReady, Status: status}
+	if conditions != nil || status != corev1.ConditionTrue {
+		return append(conditions, ready)
+	}
+	if d.podReady == nil {
+		d.podReady = []corev1.PodCondition{ready}
+	}
+	return d.podReady
 }

@@ -1,7 +1,7 @@
 package source
 
 import (
-	"bytes"
+	"io"
 	"maps"
 	"reflect"
 	"sync"
@@ -48,12 +48,12 @@ type Page struct {
 }
 
 // Decode takes a name for errors.
-func (st *Stream) Decode(name string, data []byte) (Page, error) {
+func (st *Stream) Decode(name string, r io.Reader) (Page, error) {
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
 	sink := pageSink{decoder: st.decoder}
 	w := walker{sink: &sink, paged: true}
-	err := w.read(name, bytes.NewReader(data), st.scanner)
+	err := w.read(name, r, st.scanner)
 	sink.Continue, sink.ResourceVersion = w.continueToken, w.resourceVersion
 	for _, object := range sink.Objects {
 		if pod, ok := object.(*corev1.Pod); ok && len(pod.OwnerReferences) > 0 {
