@@ -13,11 +13,9 @@ import (
 	"iter"
 
 	"github.com/go-json-experiment/json/jsontext"
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/nodedrift/nodedrift/rollup"
 )
 
 // DefaultPools is the number of NodePools when [Options] gives none.
@@ -37,39 +35,13 @@ type Options struct {
 }
 
 // Cluster holds a cluster's objects. They share maps and slices.
-type Cluster struct {
-	NodePools              []*v1.NodePool
-	NodeClaims             []*v1.NodeClaim
-	NodeClasses            []*unstructured.Unstructured
-	Nodes                  []*corev1.Node
-	Pods                   []*corev1.Pod
-	PodDisruptionBudgets   []*policyv1.PodDisruptionBudget
-	PersistentVolumeClaims []*corev1.PersistentVolumeClaim
-	PersistentVolumes      []*corev1.PersistentVolume
-}
+type Cluster = rollup.Input
 
 // New builds a cluster in memory.
 func New(o Options) *Cluster {
 	c := &Cluster{}
 	for object := range objects(o) {
-		switch object := object.(type) {
-		case *v1.NodePool:
-			c.NodePools = append(c.NodePools, object)
-		case *v1.NodeClaim:
-			c.NodeClaims = append(c.NodeClaims, object)
-		case *unstructured.Unstructured:
-			c.NodeClasses = append(c.NodeClasses, object)
-		case *corev1.Node:
-			c.Nodes = append(c.Nodes, object)
-		case *corev1.Pod:
-			c.Pods = append(c.Pods, object)
-		case *policyv1.PodDisruptionBudget:
-			c.PodDisruptionBudgets = append(c.PodDisruptionBudgets, object)
-		case *corev1.PersistentVolumeClaim:
-			c.PersistentVolumeClaims = append(c.PersistentVolumeClaims, object)
-		case *corev1.PersistentVolume:
-			c.PersistentVolumes = append(c.PersistentVolumes, object)
-		}
+		_ = c.Add(object) // It takes every kind that we make.
 	}
 	return c
 }

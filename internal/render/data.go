@@ -32,14 +32,21 @@ func CleanJSON(data []byte) []byte {
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
+func needsJSONForm(data []byte) bool {
+	return bytes.Contains(data, []byte(`\u`)) || bytes.Contains(data, []byte("::"))
+}
+
 // CleanYAML converts what [CleanJSON] returned. The YAML encoder would undo those escapes, and could
 // start a line with a workflow command, so such strings keep their JSON form, which is YAML too.
 func CleanYAML(cleanJSON []byte) ([]byte, error) {
+	if !needsJSONForm(cleanJSON) {
+		return yaml.JSONToYAML(cleanJSON)
+	}
 	// No input can hold its own digest.
 	token := fmt.Sprintf("kept-%.8x-", sha256.Sum256(cleanJSON))
 	var kept [][]byte
 	data, err := yaml.JSONToYAML(jsonString.ReplaceAllFunc(cleanJSON, func(literal []byte) []byte {
-		if !bytes.Contains(literal, []byte(`\u`)) && !bytes.Contains(literal, []byte("::")) {
+		if !needsJSONForm(literal) {
 			return literal
 		}
 		kept = append(kept, literal)

@@ -41,6 +41,10 @@ type decoder struct {
 	affinities shared[*corev1.Affinity]
 	ephemerals shared[*corev1.EphemeralVolumeSource]
 
+	// Pods that are allocated together are not each rounded up to a size class, but are only freed together.
+	podsAtOnce int
+	freePods   []corev1.Pod
+
 	// Lists are gathered here, then copied to a slice of the right size.
 	requirements   []v1.NodeSelectorRequirementWithMinValues
 	conditions     []status.Condition

@@ -13,7 +13,11 @@ var (
 )
 
 func (d *decoder) pod(s *jsonscan.Scanner, t typeMeta) *corev1.Pod {
-	pod := &corev1.Pod{TypeMeta: t.meta()}
+	if len(d.freePods) == 0 {
+		d.freePods = make([]corev1.Pod, max(d.podsAtOnce, 1))
+	}
+	pod := &d.freePods[0]
+	pod.TypeMeta, d.freePods = t.meta(), d.freePods[1:]
 	for m := s.Object(); m.Next(); {
 		switch string(m.Key) {
 		case "metadata":

@@ -69,7 +69,7 @@ func LoadRaw(paths []string, stdin io.Reader) (*Raw, error) {
 }
 
 func (c *Collector) load(paths []string, stdin io.Reader) error {
-	c.origins.tracked = true
+	c.origins.tracked, c.decoder.podsAtOnce = true, 512
 	if err := readPaths(paths, stdin, c); err != nil {
 		return err
 	}

@@ -55,7 +55,8 @@ func TestRights(t *testing.T) {
 	verdictsOnly := account(t, "verdicts-only", "nodepools", "nodeclaims", "ec2nodeclasses")
 	result := statusAs(verdictsOnly)
 	g.Expect(result).To(clitest.Exit(0,
-		"warning: forbidden to list nodes", "warning: forbidden to list pods", "warning: forbidden to list poddisruptionbudgets", "warning: forbidden to list events"))
+		"warning: forbidden to list nodes", "warning: forbidden to list pods", "warning: forbidden to list poddisruptionbudgets", "warning: forbidden to list events",
+		"warning: forbidden to list persistentvolumes"))
 	report := clitest.Decode[rollup.Report](t, result, 0)
 	g.Expect(report.Warnings).To(ContainElement(ContainSubstring("forbidden to list pods")))
 	g.Expect(report.NodePools).To(ConsistOf(And(HaveField("Counts.Current", 3), HaveField("Counts.Drifted", 1))))
@@ -82,6 +83,7 @@ func TestRightsOfTheCIExample(t *testing.T) {
 	asAdministrator := cluster.Run(t, gate...)
 	g.Expect(asAdministrator).To(And(clitest.Exit(1), HaveField("Stdout", ContainSubstring("1 of 4 nodes drifted"))))
 	g.Eventually(func() stack.Result { return cluster.Run(t, append(gate, "--kubeconfig", kubeconfig)...) }).Should(BeComparableTo(asAdministrator))
+	g.Expect(cluster.Run(t, "dump", "--kubeconfig", kubeconfig)).To(And(clitest.Exit(0), HaveField("Stderr", ""), HaveField("Stdout", ContainSubstring(`"VolumeAttachment"`))))
 }
 
 func failWith(cause string) OmegaMatcher { return And(clitest.Exit(2, cause), HaveField("Stdout", "")) }
