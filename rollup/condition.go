@@ -72,7 +72,10 @@ func (p *NodePool) Condition(opts ConditionOptions) metav1.Condition {
 	c := metav1.Condition{
 		Type: ConditionType, Status: p.Drifted, Reason: string(p.Phase),
 		ObservedGeneration: p.Generation, LastTransitionTime: metav1.NewTime(opts.Now),
-		Message: fmt.Sprintf("%d of %d nodes drifted, %d blocked by PDB", p.Counts.Drifted, p.Counts.Total, p.Counts.BlockedByPDB),
+		Message: fmt.Sprintf("%d of %d nodes drifted", p.Counts.Drifted, p.Counts.Total),
+	}
+	if p.Counts.BlockedByPDB > 0 {
+		c.Message += fmt.Sprintf(", %d blocked by PDB", p.Counts.BlockedByPDB)
 	}
 	since := opts.Progress.Since
 	tolerated := p.WithinTolerance && p.Phase != Looping

@@ -72,7 +72,7 @@ func TestCondition(t *testing.T) {
 		ObservedGeneration: 7, LastTransitionTime: metav1.NewTime(w.Now),
 	}))
 	expect(w, "web", "True Stalled")
-	expect(w, "batch", "True Paused")
+	w.Expect(expect(w, "batch", "True Paused").Message).To(Equal("3 of 3 nodes drifted"))
 	expect(w, "system", "False UpToDate")
 	w.Options.Tolerance = "2"
 	expect(w, "api", "True WithinTolerance")

@@ -74,7 +74,7 @@ func isLaunch(e *corev1.Event) bool {
 	return e.Reason == v1.ConditionTypeLaunched || e.Reason == reasonNoCapacity
 }
 
-// poolOfClaim reads a generated name, which is all that an Event says of a claim's pool.
+// poolOfClaim guesses from a name, which is all that an Event says of a claim's pool. Look the guess up: it may be no pool.
 func poolOfClaim(name string) string { return name[:max(strings.LastIndex(name, "-"), 0)] }
 
 func (x eventIndex) about(claim *v1.NodeClaim) []*corev1.Event {

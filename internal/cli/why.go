@@ -12,8 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/history"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/internal/render"
 	"github.com/nodedrift/nodedrift/interruption"
 	"github.com/nodedrift/nodedrift/rollup"
@@ -179,12 +181,25 @@ func (a *app) whyNode(ctx context.Context, source whySource, name string, wait t
 		// Saved objects do not change.
 		if termination == nil || termination.Cause != interruption.Unknown || len(a.from) > 0 || !time.Now().Before(deadline) {
 			answer, view := whyAnswer{Termination: termination}, render.Why(name, termination, in.Now)
+			if claim, reason := driftedClaim(in, name); termination == nil && claim != "" {
+				view = render.WhyWaiting(name, claim, reason)
+			}
 			if termination == nil && ifStaying != nil {
 				ifStaying(&answer, view)
 			}
 			return show(a, answer, a.whyWarnings(in), func() *render.Document { return view })
 		}
 	}
+}
+
+// driftedClaim returns the claim of this name, or of the node of this name, if Karpenter has marked it.
+func driftedClaim(in rollup.Input, name string) (claim, reason string) {
+	for _, c := range in.NodeClaims {
+		if drifted := kube.TrueCondition(c, v1.ConditionTypeDrifted); drifted != nil && c.DeletionTimestamp == nil && (c.Name == name || c.Status.NodeName == name) {
+			return c.Name, drifted.Reason
+		}
+	}
+	return "", ""
 }
 
 func (a *app) whyWarnings(in rollup.Input) []string {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/interruption"
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -15,13 +16,13 @@ import (
 // ExplainPool shows what changed for a report's one pool, and what holds its rollout.
 func ExplainPool(report *rollup.Report, o Options) *Document {
 	d, p := &Document{}, &report.NodePools[0]
-	d.heading(text("NodePool %s: ", p.Name).in(strong), phase(p), text(", %d of %s drifted", p.Counts.Drifted, plural(p.Counts.Total, "node")))
+	d.heading(text("NodePool %s: ", p.Name).in(strong), phase(p), text(", %d of %s drifted", p.Counts.Drifted, kube.Plural(p.Counts.Total, "node")))
 	for _, group := range sameStory(report.NodeClaims) {
 		names := make([]string, len(group))
 		for i, c := range group {
 			names[i] = c.Name
 		}
-		d.paragraph(span{plural(len(group), "node") + " ", strong}, span{text: verdict(group[0], report.Time)})
+		d.paragraph(span{kube.Plural(len(group), "node") + " ", strong}, span{text: verdict(group[0], report.Time)})
 		d.list([]item{bullet(1, span{text: o.some(names, 8)})})
 		d.story(group[0])
 	}

@@ -213,14 +213,14 @@ func (f *Fleet) conclusion(planned bool) span {
 			passed++
 		}
 	}
-	of := fmt.Sprintf("%d of %s", passed, plural(len(f.Clusters), "cluster"))
+	of := fmt.Sprintf("%d of %s", passed, kube.Plural(len(f.Clusters), "cluster"))
 	s, rest := span{"Up to date: " + of, good}, len(f.Clusters)-passed-failed
 	if rest > 0 {
 		s.tone = busy
 	}
 	if planned {
 		if s.text = "Allowed in " + of; rest > 0 {
-			s = span{fmt.Sprintf("Denied in %d of %s", rest, plural(len(f.Clusters), "cluster")), bad}
+			s = span{fmt.Sprintf("Denied in %d of %s", rest, kube.Plural(len(f.Clusters), "cluster")), bad}
 		}
 	}
 	if failed > 0 {

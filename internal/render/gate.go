@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/policy"
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -22,10 +23,10 @@ func Gate(decision policy.Decision) *Document {
 	}
 	d.list(items)
 	if !decision.Allowed {
-		d.conclusion = span{"Denied for " + plural(len(decision.Denials), "reason"), bad}
+		d.conclusion = span{"Denied for " + kube.Plural(len(decision.Denials), "reason"), bad}
 	}
 	if n := len(decision.Warnings); n > 0 {
-		d.conclusion.text += ", with " + plural(n, "warning")
+		d.conclusion.text += ", with " + kube.Plural(n, "warning")
 	}
 	d.conclusion.text += "."
 	return d

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodedrift/nodedrift/history"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/interruption"
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -92,7 +93,7 @@ func historyConclusion(h *history.History) span {
 	for _, cause := range slices.SortedFunc(maps.Keys(counts), func(a, b interruption.Cause) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }) {
 		causes = append(causes, fmt.Sprintf("%d %s", counts[cause], cause))
 	}
-	return text("%s went %s: %s.", plural(len(h.Terminations), "node"), since, strings.Join(causes, ", "))
+	return text("%s went %s: %s.", kube.Plural(len(h.Terminations), "node"), since, strings.Join(causes, ", "))
 }
 
 // estimateItems is empty without an estimate.

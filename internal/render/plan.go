@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
@@ -135,7 +136,7 @@ func nodesConclusion(plan *rollup.Plan) span {
 	var parts []string
 	add := func(n int, what string) {
 		if n > 0 {
-			parts = append(parts, plural(n, "node")+" "+what)
+			parts = append(parts, kube.Plural(n, "node")+" "+what)
 		}
 	}
 	add(sum.WillDrift, "will drift")
@@ -148,7 +149,7 @@ func nodesConclusion(plan *rollup.Plan) span {
 	case len(parts) > 0:
 		return text("Plan: %s, and none drifts.", parts[0]).in(good)
 	case edited > 0:
-		return span{fmt.Sprintf("Plan: the change touches %s and drifts no further node.", plural(edited, "pool")), good}
+		return span{fmt.Sprintf("Plan: the change touches %s and drifts no further node.", kube.Plural(edited, "pool")), good}
 	}
 	return span{"Plan: no NodePool changes, and no node drifts.", good}
 }

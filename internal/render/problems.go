@@ -1,6 +1,9 @@
 package render
 
-import "github.com/nodedrift/nodedrift/rollup"
+import (
+	"github.com/nodedrift/nodedrift/internal/kube"
+	"github.com/nodedrift/nodedrift/rollup"
+)
 
 // ExplainProblems shows a report that has been cut down to the problems of one object.
 func ExplainProblems(report *rollup.Report, o Options) *Document {
@@ -37,7 +40,7 @@ func (d *Document) problems(report *rollup.Report, o Options) {
 		items = append(items, bullet(1, span{string(p.Kind), bad}, text("%s: %s", where, p.Message)), bullet(2, text("To fix it: %s", p.Remedy)))
 	}
 	if most < len(all) {
-		items = append(items, bullet(1, text("… and %s (-o wide lists all)", plural(len(all)-most, "more problem")).in(faint)))
+		items = append(items, bullet(1, text("… and %s (-o wide lists all)", kube.Plural(len(all)-most, "more problem")).in(faint)))
 	}
 	d.paragraph(span{"Problems", strong})
 	d.list(items)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodedrift/nodedrift/drift"
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/rollup"
 )
 
@@ -31,7 +32,7 @@ func Status(report *rollup.Report, o Options) *Document {
 	d.problems(report, o)
 	d.workloads(report.Workloads, o, false)
 	if n := len(report.Problems); n > 0 {
-		d.conclusion = text("%s %s.", d.conclusion.text, plural(n, "problem")).in(busy)
+		d.conclusion = text("%s %s.", d.conclusion.text, kube.Plural(n, "problem")).in(busy)
 	}
 	return d
 }
@@ -184,18 +185,20 @@ func (o Options) poolNotes(p *rollup.NodePool, report *rollup.Report, detailed b
 }
 
 func (o Options) budget(b rollup.Budget, now time.Time) string {
-	s := "Pace: " + plural(b.Allowed, "node") + " at a time"
+	s := "Pace: " + kube.Plural(b.Allowed, "node") + " at a time"
 	if b.Unlimited {
 		s = "Pace: no budget limits it"
+	} else if b.Allowed == 0 {
+		s = "Pace: paused by its budget"
 	}
 	if b.RoomUnderLimit > 0 {
-		s = "Pace: " + plural(b.RoomUnderLimit, "node") + " at a time, which is all that limits.nodes has room for"
+		s = "Pace: " + kube.Plural(b.RoomUnderLimit, "node") + " at a time, which is all that limits.nodes has room for"
 	}
 	if b.InUse > 0 {
 		s += fmt.Sprintf(", %d in use (%s)", b.InUse, o.some(b.InUseBy, 2))
 	}
 	if b.Waves > 0 {
-		s += ", at least " + plural(b.Waves, "wave") + " to go"
+		s += ", at least " + kube.Plural(b.Waves, "wave") + " to go"
 	}
 	if !b.NextChange.IsZero() {
 		s += "; the budget changes at " + moment(b.NextChange, now)
@@ -216,7 +219,7 @@ func (o Options) blockerItems(groups []rollup.BlockerGroup, now time.Time, detai
 	}
 	var items []item
 	for _, g := range groups[:min(most, len(groups))] {
-		held := plural(len(g.NodeClaims), "node")
+		held := kube.Plural(len(g.NodeClaims), "node")
 		if !g.Since.IsZero() {
 			held += " for " + age(g.Since, now)
 		}
@@ -232,7 +235,7 @@ func (o Options) blockerItems(groups []rollup.BlockerGroup, now time.Time, detai
 		}
 	}
 	if len(groups) > most {
-		items = append(items, bullet(1, text("… and %s (-o wide lists all)", plural(len(groups)-most, "more blocker")).in(faint)))
+		items = append(items, bullet(1, text("… and %s (-o wide lists all)", kube.Plural(len(groups)-most, "more blocker")).in(faint)))
 	}
 	return items
 }
@@ -258,18 +261,18 @@ func conclusion(report *rollup.Report) span {
 	if notReady > 0 {
 		states = append(states, fmt.Sprintf("%d not ready", notReady))
 	}
-	pools := plural(len(report.NodePools), "pool")
+	pools := kube.Plural(len(report.NodePools), "pool")
 	switch {
 	case drifted > 0 && len(report.NodePools) == 1:
-		return text("%d of %s drifted: %s.", drifted, plural(total, "node"), strings.ToLower(phase(&report.NodePools[0]).text)).in(busy)
+		return text("%d of %s drifted: %s.", drifted, kube.Plural(total, "node"), strings.ToLower(phase(&report.NodePools[0]).text)).in(busy)
 	case drifted > 0:
-		return text("%d of %s drifted in %d of %s: %s.", drifted, plural(total, "node"), drifting, pools, strings.Join(states, ", ")).in(busy)
+		return text("%d of %s drifted in %d of %s: %s.", drifted, kube.Plural(total, "node"), drifting, pools, strings.Join(states, ", ")).in(busy)
 	case phases[rollup.Unknown] > 0:
 		return text("Drift cannot be ruled out in %d of %s.", phases[rollup.Unknown], pools).in(busy)
 	case notReady > 0:
-		return text("No drift among %s in %s, but %s.", plural(total, "node"), pools, states[0]).in(busy)
+		return text("No drift among %s in %s, but %s.", kube.Plural(total, "node"), pools, states[0]).in(busy)
 	}
-	return text("No drift: %s in %s up to date.", plural(total, "node"), pools).in(good)
+	return text("No drift: %s in %s up to date.", kube.Plural(total, "node"), pools).in(good)
 }
 
 // Progress describes a pool in one line, which changes only when the rollout does.

@@ -29,6 +29,13 @@ func Why(name string, t *interruption.Termination, now time.Time) *Document {
 	return d
 }
 
+// WhyWaiting is for a node that has drifted, and that Karpenter has not picked yet.
+func WhyWaiting(name, claim, reason string) *Document {
+	d := &Document{}
+	d.paragraph(text("%s is not going away yet. It has drifted (%s), so Karpenter will replace it when its turn comes and nothing holds it: see 'nodedrift explain %s'.", name, reason, claim))
+	return d
+}
+
 func evidence(t *interruption.Termination) span {
 	words := map[interruption.Evidence]string{interruption.Observed: "observed", interruption.Inferred: "inferred"}
 	return text(" (%s).", cmp.Or(words[t.Evidence], "no evidence"))

@@ -33,13 +33,6 @@ func (o Options) some(names []string, usually int) string {
 	return strings.Join(names, ", ")
 }
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return strconv.Itoa(n) + " " + noun + "s"
-}
-
 // number is empty for zero, so that a table shows only what matters.
 func number(n int, t tone) span {
 	if n == 0 {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/rollup"
 	"github.com/nodedrift/nodedrift/workload"
 )
@@ -142,7 +143,7 @@ func (o Options) riskItems(all []workload.Workload, most int, remedies bool) []i
 		if w := r.workloads[0]; len(names) == 1 && w.Kind == "Pod" {
 			who += " (Pod)"
 		} else if len(names) == 1 {
-			who += fmt.Sprintf(" (%s, %d of %s)", w.Kind, w.Affected, plural(w.Pods, "pod"))
+			who += fmt.Sprintf(" (%s, %d of %s)", w.Kind, w.Affected, kube.Plural(w.Pods, "pod"))
 		}
 		kind := span{string(r.Kind), riskTone(r.Kind)}
 		if !remedies {
@@ -152,7 +153,7 @@ func (o Options) riskItems(all []workload.Workload, most int, remedies bool) []i
 		items = append(items, bullet(1, kind, text("%s: %s", who, meaning(r.Kind))), bullet(2, text("Why: %s.", r.Message)), bullet(2, text("Fix: %s.", r.Remedy)))
 	}
 	if len(risks) > most {
-		items = append(items, bullet(1, text("… and %s (-o wide lists all)", plural(len(risks)-most, "more risk")).in(faint)))
+		items = append(items, bullet(1, text("… and %s (-o wide lists all)", kube.Plural(len(risks)-most, "more risk")).in(faint)))
 	}
 	return items
 }
@@ -191,5 +192,5 @@ func workloadsConclusion(result *rollup.Workloads) span {
 	case counts.text == "":
 		counts = span{rest, good}
 	}
-	return text("If these nodes were replaced today, of %s: %s.", plural(len(all), "workload"), counts.text).in(counts.tone)
+	return text("If these nodes were replaced today, of %s: %s.", kube.Plural(len(all), "workload"), counts.text).in(counts.tone)
 }
