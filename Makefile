@@ -64,7 +64,7 @@ bench: build ## Measure the binary beside jq, yq and the last release, and the l
 	rm -rf .cache/base && mkdir .cache/base && git archive $(BASE) | tar -x -C .cache/base
 	go -C .cache/base build -o nodedrift ./cmd/nodedrift
 	go run ./internal/bench -nodedrift bin/nodedrift -base .cache/base/nodedrift -jq $(TOOLS)/jq -yq $(TOOLS)/yq
-	go test -run '^$$' -bench . ./rollup/ ./policy/
+	go test -run '^$$' -bench . ./drift/ ./history/ ./rollup/ ./policy/
 	go test -run '^$$' -bench Fleet ./internal/cli/
 
 bench-cluster: build ## Measure status and the controller against a real API server with 5,000 claims

@@ -2,11 +2,15 @@ package policy_test
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/testcluster"
 	"github.com/nodedrift/nodedrift/policy"
@@ -118,7 +122,7 @@ func TestLoopIsPointedOut(t *testing.T) {
 	NewWithT(t).Expect(decision.Warnings).To(ContainElement(HaveField("Rule", "loop")))
 }
 
-// The rules know the Report's warnings by their wording, so this ties the two together.
+// The rules know the Report's warnings by their codes, so this ties the two together.
 func TestRisksAreWarnedOfOnce(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
@@ -130,6 +134,29 @@ func TestRisksAreWarnedOfOnce(t *testing.T) {
 	in := gateInput(t, c, risky)
 	g.Expect(in.Plan.Warnings).To(ContainElements(ContainSubstring("unlimited"), ContainSubstring("terminationGracePeriod")))
 	g.Expect(brief(decide(t, in, policy.Options{}).Warnings)).To(Equal([]string{"web grace-period", "web unlimited-budget", "web workload"}))
+}
+
+// A warning's line names five pools at most. A rule that speaks of those five must not silence it for a sixth.
+func TestWarningOfASixthPoolIsKept(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	c := cluster(t, "kwok/steady")
+	sixth := c.NodeClaims[0].DeepCopy()
+	sixth.Name, sixth.UID, sixth.Labels[v1.NodePoolLabelKey] = "looping-1", "1", "looping"
+	c.NodeClaims = append(c.NodeClaims, sixth)
+	var touched []*unstructured.Unstructured
+	for _, p := range c.NodePools {
+		p.Spec.Template.Spec.TerminationGracePeriod = &metav1.Duration{Duration: time.Hour}
+		p.Annotations[v1.NodePoolHashAnnotationKey] = p.Hash()
+		raw := testcluster.Named(t, c.RawNodePools, p.Name)
+		g.Expect(unstructured.SetNestedField(raw.Object, "1h", "spec", "template", "spec", "terminationGracePeriod")).To(Succeed())
+		raw.SetAnnotations(p.Annotations)
+		touched = append(touched, raw)
+	}
+	in := gateInput(t, c, touched[:5]...)
+	added := in.Report.WarningDetails[slices.IndexFunc(in.Report.WarningDetails, func(w rollup.Warning) bool { return w.Code == "GracePeriodAdded" })]
+	g.Expect(added.Objects).To(HaveLen(6))
+	g.Expect(decide(t, in, policy.Options{}).Warnings).To(ContainElement(HaveField("Msg", added.Message)))
 }
 
 func TestInputIsNotModified(t *testing.T) {

@@ -34,6 +34,19 @@ func (b *bench) sideBySide() error {
 	); err != nil {
 		return err
 	}
+	unpaused := filepath.Join(b.dir, "unpaused.json")
+	if file, err = b.generate(fakecluster.Options{Claims: 800, Pools: 200}); err != nil {
+		return err
+	}
+	if err := os.Rename(file, unpaused); err != nil {
+		return err
+	}
+	if file, err = b.generate(fakecluster.Options{Claims: 800, Pools: 200, Paused: true}); err != nil {
+		return err
+	}
+	if err := b.compare("`status`, 200 pools paused by a schedule", "Without it", []string{b.nodedrift, "status", "--from", unpaused}, "status", "--from", file); err != nil {
+		return err
+	}
 	manifest, err := b.editedClass()
 	if err != nil {
 		return err

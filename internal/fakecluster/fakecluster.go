@@ -32,6 +32,9 @@ type Options struct {
 	// Varied makes claims differ as real ones do: each has times of its own, its own
 	// choice of 60 instance types, and its requirements in another order.
 	Varied bool
+
+	// Paused gives each pool a second budget, of zero, whose hourly schedule never lapses.
+	Paused bool
 }
 
 // Cluster holds a cluster's objects. They share maps and slices.

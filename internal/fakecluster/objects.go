@@ -125,6 +125,10 @@ func (b *builder) nodePool(p int) *v1.NodePool {
 	pool.Annotations = b.poolAnnotations()
 	pool.Spec.Template.Spec = b.template
 	pool.Spec.Disruption = v1.Disruption{ConsolidateAfter: v1.MustParseNillableDuration("0s"), Budgets: []v1.Budget{{Nodes: "10%"}}}
+	if b.Paused {
+		pause := v1.Budget{Nodes: "0", Schedule: new("0 * * * *"), Duration: &metav1.Duration{Duration: time.Hour}}
+		pool.Spec.Disruption.Budgets = append(pool.Spec.Disruption.Budgets, pause)
+	}
 	pool.Status.Conditions = met(epoch(), v1.ConditionTypeValidationSucceeded, v1.ConditionTypeNodeClassReady, status.ConditionReady)
 	return pool
 }
