@@ -105,6 +105,10 @@ func newPredictor(in Input, proposal Proposal) *predictor {
 	maps.Copy(p.warnings, p.after.warnings)
 	p.warnOfUnknownFields(p.poolName, p.poolEdit.edits)
 	p.warnOfUnknownFields(p.after.className, p.classEdit.edits)
+	p.warnOfHandEdits(p.poolName, in.NodePool, p.poolEdit.edits)
+	if class := p.after.NodeClass; class != nil && p.after.className == p.className {
+		p.warnOfHandEdits(p.className, class, p.classEdit.edits)
+	}
 	return p
 }
 

@@ -182,6 +182,24 @@ func TestPredictSortsEditsAndNamesUnknownFields(t *testing.T) {
 		HaveField("Message", ContainSubstring("spec.template.spec.future")), HaveField("Message", ContainSubstring("spec.rol"))))
 }
 
+func TestPredictWarnsOfAFieldThatWasAddedByHand(t *testing.T) {
+	g, s := NewWithT(t), onAWS(t)
+	manifest := manifestOf(s.NodeClass)
+	set(s.NodeClass, "spec", "detailedMonitoring", `true`)
+	for applied, codes := range map[*unstructured.Unstructured][]string{manifest: {"FieldNotApplied"}, manifestOf(s.NodeClass): nil} {
+		text, err := applied.MarshalJSON()
+		g.Expect(err).NotTo(HaveOccurred())
+		annotations := s.NodeClass.GetAnnotations()
+		annotations[corev1.LastAppliedConfigAnnotation] = string(text)
+		s.NodeClass.SetAnnotations(annotations)
+		var got []string
+		for _, w := range drift.Predict(s.Input, drift.Proposal{NodeClass: manifest}).Warnings {
+			got = append(got, w.Code)
+		}
+		g.Expect(got).To(Equal(codes))
+	}
+}
+
 func TestPredictAMoveBackToTheOldClass(t *testing.T) {
 	g, s := NewWithT(t), onAWS(t)
 	pool, class := s.NodePool.DeepCopy(), s.NodeClass.DeepCopy()

@@ -77,6 +77,25 @@ func (e *evaluator) keepFormerDefaults(live, manifest snapshot.Object) snapshot.
 	return manifest
 }
 
+// warnOfHandEdits covers fields that a manifest lacks and that were added after the last apply.
+func (p *predictor) warnOfHandEdits(object string, live metav1.Object, edits []snapshot.Change) {
+	applied := lastApplied(live)
+	if applied == nil {
+		return
+	}
+	var paths []string
+	fields := fieldsOf(applied.Object)
+	for _, c := range edits {
+		// A list is replaced whole.
+		if c.To == nil && c.Effect == provider.EffectDrift && !strings.Contains(c.Path, "[") && !fields.owns(c.Path) {
+			paths = append(paths, c.Path)
+		}
+	}
+	if len(paths) > 0 {
+		p.warn("FieldNotApplied", object, "the plan removes fields that the last apply did not set, which 'kubectl apply' and Argo CD would leave: "+strings.Join(paths, ", "))
+	}
+}
+
 // lastApplied returns the manifest of the last client-side apply, or nil.
 func lastApplied(object metav1.Object) *unstructured.Unstructured {
 	var applied unstructured.Unstructured
@@ -88,6 +107,15 @@ func lastApplied(object metav1.Object) *unstructured.Unstructured {
 
 // fieldSet is what one entry of managedFields owns.
 type fieldSet map[string]fieldSet
+
+func fieldsOf(members map[string]any) fieldSet {
+	set := fieldSet{}
+	for name, value := range members {
+		below, _ := value.(map[string]any)
+		set["f:"+name] = fieldsOf(below)
+	}
+	return set
+}
 
 func managersOf(entries []metav1.ManagedFieldsEntry) []fieldSet {
 	var managers []fieldSet

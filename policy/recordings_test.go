@@ -142,7 +142,7 @@ func TestWarningOfASixthPoolIsKept(t *testing.T) {
 	g := NewWithT(t)
 	c := cluster(t, "kwok/steady")
 	sixth := c.NodeClaims[0].DeepCopy()
-	sixth.Name, sixth.UID, sixth.Labels[v1.NodePoolLabelKey] = "looping-1", "1", "looping"
+	sixth.Name, sixth.UID, sixth.Labels[v1.NodePoolLabelKey] = "idle-1", "1", "idle"
 	c.NodeClaims = append(c.NodeClaims, sixth)
 	var touched []*unstructured.Unstructured
 	for _, p := range c.NodePools {

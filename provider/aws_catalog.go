@@ -14,7 +14,7 @@ import (
 
 func awsCatalog() Catalog {
 	c := ec2Catalog("karpenter.k8s.aws")
-	c.Allows = awsAllows
+	c.Allows, c.Zones = awsAllows, awsZones
 	c.Reserves = func(class *unstructured.Unstructured) bool {
 		if class == nil {
 			return false
@@ -107,28 +107,36 @@ func (l ec2Labels) ofSize(size string) []corev1.NodeSelectorRequirement {
 
 func awsAllows(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequirement {
 	spec, _ := class.Object["spec"].(map[string]any)
-	var out []corev1.NodeSelectorRequirement
+	out := []corev1.NodeSelectorRequirement{labelIn(v1.CapacityTypeLabelKey, v1.CapacityTypeOnDemand, v1.CapacityTypeSpot, v1.CapacityTypeReserved)}
 	if family := awsFamily(spec); strings.HasPrefix(family, "Windows") {
 		out = append(out, labelIn(corev1.LabelOSStable, string(corev1.Windows)))
 	} else if slices.Contains(awsFamilies(), family) {
 		out = append(out, labelIn(corev1.LabelOSStable, string(corev1.Linux)))
 	}
-	// A bound holds only if every entry has a value.
-	bound := func(key string, entries []map[string]any, value func(map[string]any) string) {
-		values := make([]string, len(entries))
-		for i, entry := range entries {
-			values[i] = value(entry)
-		}
-		if len(values) > 0 && !slices.Contains(values, "") {
-			out = append(out, labelIn(key, values...))
-		}
+	var architectures []string
+	for _, image := range awsSelected(spec, live, "amiSelectorTerms", "amis") {
+		architectures = append(architectures, awsImageArchitecture(image))
 	}
-	subnets := awsSelected(spec, live, "subnetSelectorTerms", "subnets")
-	for _, label := range [][2]string{{corev1.LabelTopologyZone, "zone"}, {"topology.k8s.aws/zone-id", "zoneID"}} {
-		bound(label[0], subnets, func(subnet map[string]any) string { value, _ := subnet[label[1]].(string); return value })
+	if len(architectures) > 0 && !slices.Contains(architectures, "") {
+		out = append(out, labelIn(corev1.LabelArchStable, architectures...))
 	}
-	bound(corev1.LabelArchStable, awsSelected(spec, live, "amiSelectorTerms", "amis"), awsImageArchitecture)
 	return out
+}
+
+func awsZones(class, live *unstructured.Unstructured) (zones []map[string]string) {
+	spec, _ := class.Object["spec"].(map[string]any)
+	for _, subnet := range awsSelected(spec, live, "subnetSelectorTerms", "subnets") {
+		name, _ := subnet["zone"].(string)
+		if name == "" {
+			return nil
+		}
+		labels := map[string]string{corev1.LabelTopologyZone: name}
+		if id, _ := subnet["zoneID"].(string); id != "" {
+			labels["topology.k8s.aws/zone-id"] = id
+		}
+		zones = append(zones, labels)
+	}
+	return zones
 }
 
 // awsSelected returns the entries of a list in the live status that a spec's terms select, or nil if

@@ -23,8 +23,10 @@ type Catalog struct {
 	// Needs gives what must hold of an instance that has a resource.
 	Needs map[corev1.ResourceName][]corev1.NodeSelectorRequirement
 	// Allows gives what holds of every node that a class can launch. class has the spec in question.
-	// live is the cluster's class of that name, whose status may or may not describe that spec, or nil.
+	// live is a class of the cluster, whose status may or may not describe that spec, or nil.
 	Allows func(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequirement
+	// Zones gives the labels of each zone that such a class can launch in, or nil if that is not known.
+	Zones func(class, live *unstructured.Unstructured) []map[string]string
 }
 
 // Sets reports whether a label is one that the provider's instances may have though no pool names it.

@@ -169,7 +169,7 @@ func (c *evaluation) readManifest(out *manifests, m Manifest, writtenName string
 		return field.Invalid(field.NewPath("metadata", "name"), ref.Name, "may hold only a-z, 0-9, '-' and '.'")
 	case live == nil && m.Object.Object["spec"] == KnownAfterApply:
 		c.warn("ManifestUnseen", kube.ClassName(ref), "it is created with a spec that is known only after apply, which went unchecked")
-		out.open[ref] = openValues{bearsOnNodes: true}
+		out.open[ref] = openValues{paths: []string{"spec"}}
 		return nil
 	}
 	schema := c.schemaOf(m.Object)

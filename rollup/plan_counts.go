@@ -68,7 +68,7 @@ func (c *evaluation) scaleDown(p *poolPlan, nodes []countedNode) {
 
 	row := &p.row
 	c.warn("ReplicasLowered", "NodePool/"+row.Name,
-		fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, so they are counted but not named", *before, *after))
+		fmt.Sprintf("replicas goes from %d to %d: Karpenter chooses which nodes to remove, so they are counted but not named, and their workloads are checked only if all go", *before, *after))
 	if i := slices.IndexFunc(row.Harmless, func(c drift.Change) bool { return c.Path == "spec.replicas" }); i >= 0 {
 		row.Changes = slices.Insert(row.Changes, 0, row.Harmless[i])
 		row.Harmless = slices.Delete(row.Harmless, i, i+1)
@@ -88,7 +88,7 @@ func (c *evaluation) countUnread(p *poolPlan) {
 	requirements := func(c drift.Change) bool { return strings.HasPrefix(c.Path, "spec.template.") }
 	if row.Action == ActionDelete {
 		effect = drift.WillBeDeleted
-	} else if row.Action == ActionCreate || len(row.Changes) > 0 || slices.ContainsFunc(row.Harmless, requirements) {
+	} else if p.live == nil || len(row.Changes) > 0 || slices.ContainsFunc(row.Harmless, requirements) {
 		effect = drift.MayDrift
 	}
 	row.Counts.add(effect, max(lost.count, 1))

@@ -27,8 +27,8 @@ type openValues struct {
 	narrowest []v1.NodeSelectorRequirementWithMinValues
 	// nameGuessed says that the manifest may be another object's.
 	nameGuessed bool
-	// bearsOnNodes says that what kind of node will be launched is open too.
-	bearsOnNodes bool
+	// paths are those of the open values.
+	paths []string
 }
 
 // guessNames gives a manifest with an open name to each live object that fits and has no other. It
@@ -46,7 +46,6 @@ func (c *evaluation) guessNames(all []Manifest) (named []Manifest, written map[v
 	}
 	written = map[v1.NodeClassReference]string{}
 	guessed := map[v1.NodeClassReference]Manifest{}
-	byName := func(a, b v1.NodeClassReference) int { return cmp.Compare(kube.ClassName(a), kube.ClassName(b)) }
 	for _, m := range all {
 		own := kube.ReferenceTo(m.Object)
 		var fitting []v1.NodeClassReference
@@ -69,19 +68,20 @@ func (c *evaluation) guessNames(all []Manifest) (named []Manifest, written map[v
 			guessed[ref], written[ref] = copied, own.Name
 		}
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(guessed), byName) {
+	for _, ref := range slices.SortedFunc(maps.Keys(guessed), byClassName) {
 		named = append(named, guessed[ref])
 	}
 	return named, written
 }
 
+func byClassName(a, b v1.NodeClassReference) int {
+	return cmp.Compare(kube.ClassName(a), kube.ClassName(b))
+}
+
 // openValues lists and warns of what was guessed in a manifest.
 func (c *evaluation) openValues(guessed *unstructured.Unstructured, asWritten any, g *guesser, writtenName string, prune bool, hidden sensitiveTexts) openValues {
 	ref := kube.ReferenceTo(guessed)
-	open, object := openValues{nameGuessed: writtenName != ""}, kube.ClassName(ref)
-	open.bearsOnNodes = open.nameGuessed || slices.ContainsFunc(g.paths, func(path string) bool {
-		return !isPool(ref) || path == "spec" || strings.HasPrefix(path, "spec.template")
-	})
+	open, object := openValues{nameGuessed: writtenName != "", paths: g.paths}, kube.ClassName(ref)
 	if open.nameGuessed {
 		names, _ := match(provider.Field{}, writtenName, ref.Name)
 		g.names = append(g.names, names...)

@@ -3,8 +3,10 @@ package rollup
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -22,8 +24,8 @@ type poolPlan struct {
 	live, pool *v1.NodePool
 	// class is the manifest of pool's class, or else the class as it stands, or nil.
 	class *unstructured.Unstructured
-	// open says that the manifest of the pool or its class leaves a value open that bears on nodes.
-	open bool
+	// classOpen says that the manifests leave open which class it has, or all of that class.
+	classOpen bool
 	// outcomes has an entry for each of claims.
 	claims   []*v1.NodeClaim
 	outcomes []drift.Outcome
@@ -57,7 +59,7 @@ func (c *evaluation) planPool(name string, m manifests, deleted bool) *poolPlan 
 		return nil
 	}
 	p.class = cmp.Or(class.Object, c.classes[kube.ClassOf(p.pool)])
-	p.open = m.open[poolReference(name)].bearsOnNodes || m.open[kube.ClassOf(p.pool)].bearsOnNodes
+	p.classOpen = m.open[poolReference(name)].touches(classRefPath) || m.open[kube.ClassOf(p.pool)].touches("spec")
 	responsible := cmp.Or(proposed.Manifest, class)
 	if p.live == nil {
 		// Claims that name it were launched from a pool that we cannot see.
@@ -87,14 +89,13 @@ func (c *evaluation) warnOfDeletion(p *poolPlan, m manifests) {
 	case p.pool == nil:
 		c.warn("NodePoolDeleted", object, "it is deleted with all its nodes, whatever its budgets")
 	default:
-		p.open = m.open[poolReference(p.row.Name)].bearsOnNodes
 		p.class = cmp.Or(m.classes[kube.ClassOf(p.pool)].Object, c.classes[kube.ClassOf(p.pool)])
 		c.warn("NodePoolReplaced", object, "it is deleted and created anew, so all its nodes go at once, whatever its budgets")
 	}
 }
 
-// planMissingPool covers claims whose pool is not in the input, so that an edit of their class does not
-// pass unseen. It returns nil if there is no such edit.
+// planMissingPool covers claims and Nodes whose pool is not in the input, so that an edit of their class
+// does not pass unseen. It returns nil if there is no such edit.
 func (c *evaluation) planMissingPool(name string, m manifests) *poolPlan {
 	p := c.newPoolPlan(name)
 	for i, claim := range p.claims {
@@ -102,6 +103,15 @@ func (c *evaluation) planMissingPool(name string, m manifests) *poolPlan {
 		if class, named := m.classes[ref]; named && isLive(claim) && (p.class == class.Object || c.editsClass(class.Object, c.classes[ref])) {
 			p.class, p.row.Action, p.row.Source, p.row.Line = class.Object, ActionUpdate, class.Source, class.Line
 			p.outcomes[i] = drift.Outcome{Effect: drift.MayDrift, Reason: drift.ReasonNodeClass, Changes: []drift.Change{}}
+		}
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(m.classes), byClassName) {
+		label, class := v1.NodeClassLabelKey(ref.GroupKind()), m.classes[ref]
+		uses := func(node *corev1.Node) bool {
+			return node.Labels[v1.NodePoolLabelKey] == name && !isOrphan(node) && cmp.Or(node.Labels[label], ref.Name) == ref.Name
+		}
+		if p.class == nil && slices.ContainsFunc(c.withoutClaim(), uses) && c.editsClass(class.Object, c.classes[ref]) {
+			p.class, p.row.Action, p.row.Source, p.row.Line = class.Object, ActionUpdate, class.Source, class.Line
 		}
 	}
 	if p.class == nil {

@@ -47,7 +47,7 @@ func (cluster *Cluster) Plan(proposal Proposal) (*Plan, error) {
 
 // planPools covers the pools that the proposal touches, by name.
 func (c *evaluation) planPools(m manifests, proposal Proposal) []*poolPlan {
-	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(c.claims)), slices.Collect(maps.Keys(m.pools)))
+	names := slices.Concat(slices.Collect(maps.Keys(c.pools)), slices.Collect(maps.Keys(c.claims)), slices.Collect(maps.Keys(c.missing())), slices.Collect(maps.Keys(m.pools)))
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 	slices.Sort(names)
 	var pools []*poolPlan

@@ -1,12 +1,14 @@
 package rollup
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -32,9 +34,12 @@ func (p *Plan) Hazards() []Warning {
 // plannedWorkloads covers the workloads on the nodes that a plan replaces or deletes, and warns of its hazards.
 func (c *evaluation) plannedWorkloads(plans []*poolPlan, m manifests) []workload.Workload {
 	pools, effects, changed := c.poolsToday(), map[string]drift.Effect{}, false
+	var deleted []workload.Pool
 	for _, p := range plans {
 		for i, claim := range p.claims {
-			if effect := p.outcomes[i].Effect; effect != "" {
+			if p.scalesToZero() {
+				effects[claim.Name] = drift.WillBeDeleted
+			} else if effect := p.outcomes[i].Effect; effect != "" {
 				effects[claim.Name] = effect
 			}
 		}
@@ -42,11 +47,14 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan, m manifests) []workload
 		case p.row.Action == ActionNone:
 			continue
 		case p.row.Action == ActionDelete || p.pool == nil:
+			if today, exists := pools[name]; exists {
+				deleted = append(deleted, today)
+			}
 			if delete(pools, name); p.pool != nil {
-				pools[name] = workload.Pool{NodePool: p.pool, NodeClass: p.class, Uncertain: p.open}
+				pools[name] = c.widened(workload.Pool{NodePool: p.pool, NodeClass: p.class}, m)
 			}
 		default:
-			pools[name] = c.plannedPool(p, pools[name])
+			pools[name] = c.widened(c.plannedPool(p, pools[name]), m)
 			c.warnOfConsolidation(p)
 			c.warnOfLimits(p)
 		}
@@ -66,7 +74,9 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan, m manifests) []workload
 	if !changed && len(effects) == 0 || len(c.Pods) == 0 {
 		return []workload.Workload{}
 	}
-	found := c.assess(c.workloadInput(pools, effects), "")
+	in := c.workloadInput(pools, effects)
+	in.DeletedPools = deleted
+	found := c.assess(in, "")
 	for _, misfit := range found.Misfits {
 		c.warn(codeCannotLaunch, workloadName(misfit.Workload),
 			fmt.Sprintf("NodePool %s runs it today and will launch no further node for it: %s. To fix it, %s", misfit.NodePool, misfit.Message, misfit.Remedy))
@@ -74,9 +84,15 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan, m manifests) []workload
 	return found.Workloads
 }
 
+func (p *poolPlan) scalesToZero() bool {
+	return p.live != nil && p.pool != nil && p.live.Spec.Replicas != nil && p.pool.Spec.Replicas != nil && *p.pool.Spec.Replicas == 0
+}
+
 func (c *evaluation) plannedPool(p *poolPlan, today workload.Pool) workload.Pool {
 	ref := kube.ClassOf(p.pool)
-	pool := workload.Pool{NodePool: p.pool, NodeClass: p.class, LiveNodeClass: c.classes[ref], Uncertain: p.open}
+	live := c.classes[ref]
+	// A new class may select what the status of the old one describes.
+	pool := workload.Pool{NodePool: p.pool, NodeClass: p.class, LiveNodeClass: cmp.Or(live, today.LiveNodeClass)}
 	if p.live != nil {
 		pool.Before = &today
 	}
@@ -84,18 +100,27 @@ func (c *evaluation) plannedPool(p *poolPlan, today workload.Pool) workload.Pool
 	switch {
 	case c.classNotFound(p):
 		pool.Unusable = lacksClass(p.pool)
-	case p.live != nil && kube.ClassOf(p.live) == ref && !editsClass && (p.class == nil) == (pool.LiveNodeClass == nil) &&
+	case p.live != nil && kube.ClassOf(p.live) == ref && !editsClass && (p.class == nil) == (live == nil) &&
 		!kube.IsTrue(p.live, v1.ConditionTypeNodeClassReady):
 		// Nothing in the change mends its class.
 		pool.Unusable = today.Unusable
+	case live != nil && !editsClass && !p.classOpen && !c.editsClass(p.class, live) && c.isBroken(live):
+		pool.Unusable = "names " + kube.ClassName(ref) + ", which is not ready"
 	}
 	return pool
+}
+
+// isBroken is true of a class that is being deleted, or has been not Ready for more than a moment.
+func (c *evaluation) isBroken(class *unstructured.Unstructured) bool {
+	return class.GetDeletionTimestamp() != nil || slices.ContainsFunc(kube.ClassConditions(class), func(ready metav1.Condition) bool {
+		return ready.Type == "Ready" && ready.Status != metav1.ConditionTrue && c.Now.Sub(ready.LastTransitionTime.Time) >= briefly
+	})
 }
 
 // classNotFound tells a class that does not exist from one that was left out of the input.
 func (c *evaluation) classNotFound(p *poolPlan) bool {
 	ref := kube.ClassOf(p.pool)
-	return p.class == nil && !p.open &&
+	return p.class == nil && !p.classOpen &&
 		slices.ContainsFunc(c.NodeClasses, func(class *unstructured.Unstructured) bool { return class.GetKind() == ref.Kind }) &&
 		!slices.ContainsFunc(c.NodePools, func(pool *v1.NodePool) bool { return kube.ClassOf(pool) == ref })
 }

@@ -211,6 +211,64 @@ func TestPoolsAreTakenAsTheyWillBe(t *testing.T) {
 			w.Expect(unstructured.SetNestedSlice(class.Object, terms, "spec", "subnetSelectorTerms")).To(Succeed())
 			w.Expect(graveRisks(w.plan(class).Workloads)).To(HaveKeyWithValue("volume-zone", ConsistOf(workload.Stranded)))
 		},
+		"a pool that can launch nothing": func(w *world) {
+			for _, requirements := range []string{
+				`{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-west-2d"]}`,
+				`{"key": "topology.k8s.aws/zone-id", "operator": "In", "values": ["use1-az1"]}`,
+				`{"key": "kubernetes.io/os", "operator": "In", "values": ["windows"]}`,
+				`{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["ondemand"]}`,
+				`{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}, {"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}`,
+			} {
+				plan := w.plan(set(w.scenarioEdit("at-limit"), "spec.template.spec.requirements", "["+requirements+"]"))
+				w.Expect(graveRisks(plan.Workloads)).To(Equal(stranded("at-limit")), requirements)
+			}
+		},
+		"a zone's id that is not the volume's zone": func(w *world) {
+			subnets, _, _ := unstructured.NestedSlice(w.class().Object, "status", "subnets")
+			for _, entry := range subnets {
+				subnet := entry.(map[string]any)
+				pool := set(w.scenarioEdit("volume-zone"), "spec.template.spec.requirements",
+					`[{"key": "topology.k8s.aws/zone-id", "operator": "In", "values": ["`+subnet["zoneID"].(string)+`"]}]`)
+				risks := graveRisks(w.plan(set(pool, "spec.template.metadata.labels.release", `"new"`)).Workloads)
+				w.Expect(slices.Contains(risks["volume-zone"], workload.Stranded)).To(Equal(subnet["zone"] != "us-west-2b"), "%v", subnet)
+			}
+		},
+		"subnets that only the cloud knows": func(w *world) {
+			plan := w.plan(set(set(w.class().DeepCopy(), "status", ""), "spec.subnetSelectorTerms", `[{"tags": {"tier": "new"}}]`))
+			w.Expect(plan.WarningDetails).To(ContainElement(And(
+				HaveField("Code", "ZonesNotChecked"), HaveField("Objects", ConsistOf("StatefulSet/volume-kept/app", "StatefulSet/volume-zone/app")))))
+		},
+		"another class, which has long been not ready": func(w *world) {
+			broken := set(w.class().DeepCopy(), "metadata.name", `"broken"`)
+			w.NodeClasses = append(w.NodeClasses, set(broken, "status.conditions", `[{"type": "Ready", "status": "False", "lastTransitionTime": "2026-12-20T00:00:00Z"}]`))
+			plan := w.plan(set(w.scenarioPool("at-limit"), "spec.template.spec.nodeClassRef.name", `"broken"`))
+			w.Expect(graveRisks(plan.Workloads)).To(Equal(stranded("at-limit")))
+		},
+		"a static pool that goes to zero": func(w *world) {
+			manifest := set(set(w.scenarioPool("label-unused"), "spec.replicas", "0"), "spec.limits", "")
+			w.pool("label-unused").Spec.Replicas, w.RawNodePools = new(int64(1)), nil
+			w.Expect(graveRisks(w.plan(manifest).Workloads)).To(Equal(stranded("label-unused")))
+		},
+		"placeholders that cannot help the pod": func(w *world) {
+			class := set(set(w.class().DeepCopy(), "status", ""), "spec.tags", `{"team": "${TEAM}"}`)
+			w.Expect(graveRisks(w.plan(class, w.scenarioEdit("taint-added")).Workloads)).To(HaveKeyWithValue("taint-added", ConsistOf(workload.Stranded)))
+			for path, value := range map[string]string{
+				"spec.template.metadata.labels.release": `"${RELEASE}"`, "spec.template.spec.expireAfter": `"${LIFE}"`, "spec.limits": `{"cpu": "${CPU}"}`,
+				"spec.template.spec.requirements": `[{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["${REGION}a"]}]`,
+			} {
+				w.Expect(graveRisks(w.plan(set(w.scenarioEdit("label-dropped"), path, value)).Workloads)).To(Equal(stranded("label-dropped")), path)
+			}
+		},
+		"placeholders that may": func(w *world) {
+			for path, value := range map[string]string{
+				"spec.template.metadata.labels.team": `"x${TEAM}"`, "spec.template.metadata.labels": `{"${KEY}": "shop"}`,
+				"spec.template.spec.requirements": `[{"key": "team", "operator": "In", "values": ["${TEAM}"]}]`,
+			} {
+				found := w.plan(set(set(w.scenarioEdit("label-dropped"), path, value), "spec.template.spec.expireAfter", `"1h"`)).Workloads
+				w.Expect(graveRisks(found)).To(Equal(unharmed("label-dropped")), path)
+				w.Expect(found[0].Unchecked).To(ContainElement("PoolNotChecked"), path)
+			}
+		},
 		"a limit that no node fits": func(w *world) {
 			w.Expect(graveRisks(w.plan(set(w.scenarioEdit("at-limit"), "spec.limits.cpu", `"1"`)).Workloads)).To(Equal(stranded("at-limit")))
 		},
@@ -232,6 +290,25 @@ func TestAnEditInTheMiddleOfARolloutCanStrand(t *testing.T) {
 	plan := w.plan(set(w.scenarioPool("pdb-for-ever"), "spec.template.spec.taints", `[{"key": "pci", "effect": "NoSchedule"}]`))
 	w.Expect(plan.NodeClaims).To(BeEmpty())
 	w.Expect(graveRisks(plan.Workloads)).To(HaveKeyWithValue("pdb-for-ever", ContainElement(workload.Stranded)))
+}
+
+func TestTakingAwayThePoolThatDriftedNodesPodsWereToMoveToStrands(t *testing.T) {
+	w := scenarios("steady")(t)
+	spare := w.scenarioPool("other-pool-spare")
+	w.edit("other-pool", func(spec *v1.NodePoolSpec) {
+		spec.Template.Spec.Taints = append(spec.Template.Spec.Taints, corev1.Taint{Key: "pci", Effect: corev1.TaintEffectNoSchedule})
+	})
+	for _, claim := range w.NodeClaims {
+		if claim.Labels[v1.NodePoolLabelKey] == "other-pool" {
+			w.mark(claim.Name, v1.ConditionTypeDrifted, "NodePoolDrifted", time.Minute)
+		}
+	}
+	w.Expect(graveRisks(w.report().Workloads)).To(Equal(unharmed("other-pool")))
+	deletion := rollup.Proposal{Deleted: propose(spare).Manifests}
+	for _, plan := range []*rollup.Plan{w.preview(deletion), w.plan(set(spare, "spec.template.spec.taints", `[{"key": "gpu", "effect": "NoSchedule"}]`))} {
+		w.Expect(graveRisks(plan.Workloads)).To(Equal(stranded("other-pool")))
+		w.Expect(plan.Workloads[0].Risks[0].Remedy).To(ContainSubstring("other-pool-spare"))
+	}
 }
 
 func TestHazardsWithoutDrift(t *testing.T) {

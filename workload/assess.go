@@ -25,7 +25,7 @@ type group struct {
 	Ref
 	// pods have not finished. Of those, running are on a node and are not terminating.
 	pods, running int
-	// affected are on the nodes in question, and left are on the other nodes of a pool that is edited.
+	// affected are on the nodes in question, and left are on other nodes that a change may bear on.
 	affected, left []placed
 }
 
@@ -83,7 +83,7 @@ func (a assessor) groups() []*group {
 		case n == nil || n.claim == nil:
 		case n.inQuestion():
 			g.affected = append(g.affected, placed{pod, n})
-		case a.byPool[n.pool] != nil && a.byPool[n.pool].before != nil:
+		case a.isEdited(n.pool), n.fate == Leaves && len(a.former) > 0:
 			g.left = append(g.left, placed{pod, n})
 		}
 	}
@@ -100,6 +100,10 @@ func (a assessor) groups() []*group {
 	return groups
 }
 
+func (a assessor) isEdited(pool string) bool {
+	return a.byPool[pool] != nil && a.byPool[pool].before != nil
+}
+
 // addNewlyStranded covers an edit in the middle of a rollout: it drifts no node that has drifted
 // already, and can still take away the place where that node's pods were to go.
 func (a assessor) addNewlyStranded(g *group) {
@@ -108,7 +112,7 @@ func (a assessor) addNewlyStranded(g *group) {
 			return false
 		}
 		own, d := a.byPool[at.node.pool], a.demandOf(at.pod)
-		if d == nil || a.launchFor(d, own).possible || !a.fitBefore(own, d) {
+		if d == nil || a.launchFor(d, own).possible || a.formerFit(d) == nil {
 			return false
 		}
 		g.affected = append(g.affected, at)
@@ -161,7 +165,7 @@ func (a assessor) misfits(g *group) (out []Misfit, unread doubts) {
 	}
 	var asked []question
 	for _, at := range g.left {
-		if isDaemon(at.pod) || !podutil.IsActive(at.pod) {
+		if !a.isEdited(at.node.pool) || isDaemon(at.pod) || !podutil.IsActive(at.pod) {
 			continue
 		}
 		q := question{a.byPool[at.node.pool], a.demandOf(at.pod)}

@@ -150,6 +150,11 @@ func TestAssess(t *testing.T) {
 		{"a label that the pool lacks", func(s *scene) { s.selectTeam() }, "[Stranded] []"},
 		{"a label that the pool takes from its pods", func(s *scene) { s.selectTeam(); s.require("team", corev1.NodeSelectorOpExists) }, "[Outage] []"},
 		{"a label that an agent adds", func(s *scene) { s.selectTeam(); s.Nodes[0].Node.Labels["team"] = "shop" }, "[Outage] [LabelNotFromPool]"},
+		{"a label that an unknown provider adds", func(s *scene) {
+			s.pool.Spec.Template.Spec.NodeClassRef.Group = "example.com"
+			s.selectTeam(s.Nodes[0].Node)
+			s.Nodes[0].NodeClaim.Spec.Requirements = []v1.NodeSelectorRequirementWithMinValues{{Key: v1.NodePoolLabelKey}}
+		}, "[Outage] []"},
 		{"room on a node that stays", func(s *scene) { s.selectTeam(s.addNode(workload.Stays)) }, "[Outage] [OnlyExistingNodes]"},
 		{"room on a node that leaves", func(s *scene) { s.selectTeam(s.addNode(workload.Leaves)) }, "[Stranded] []"},
 		{"room for some of the pods", func(s *scene) {
@@ -182,6 +187,11 @@ func TestAssess(t *testing.T) {
 			s.require(size+"cpu", corev1.NodeSelectorOpLt, "5")
 		}, "[Stranded] []"},
 		{"a request that only a type not seen could hold", func(s *scene) { s.pods[0].Spec.Containers[0].Resources.Requests = cpu("3") }, "[Outage] [InstanceTypeNotChecked]"},
+		{"a smaller type, of which a DaemonSet takes too much", func(s *scene) {
+			daemon := s.addPod(s.Nodes[0].Node)
+			daemon.OwnerReferences[0].Kind, daemon.Spec.Containers[0].Resources.Requests = "DaemonSet", cpu("1500m")
+			s.Pools[0].Before = &workload.Pool{NodePool: s.pool}
+		}, "[Outage] [InstanceTypeNotChecked]"},
 		{"a type of another architecture", func(s *scene) {
 			s.pods[0].Spec.NodeSelector = map[string]string{"beta.kubernetes.io/arch": "amd64"}
 			s.require(size+"family", corev1.NodeSelectorOpIn, "m7g", "c6gn")

@@ -15,6 +15,8 @@ import (
 type Input struct {
 	// Pools are all the pools, as they will be. One that a claim names and that is not here is gone.
 	Pools []Pool
+	// DeletedPools are those that a change deletes, as they are today.
+	DeletedPools []Pool
 	// Nodes are all the nodes, those that are not Karpenter's too.
 	Nodes []Node
 	// PartialNodes says that the cluster may have further nodes, so that no pod is proved stranded.
@@ -42,6 +44,8 @@ type Pool struct {
 	Unusable string
 	// Uncertain says that some of its values are not known yet, so that it may launch anything.
 	Uncertain bool
+	// Widened says that such values were replaced by the widest, so that a misfit is proved and a fit is not.
+	Widened bool
 	// AtOnce is the most nodes that its budgets ever let drift replace at a time.
 	AtOnce int
 	// Before is the pool as it is today, if a change edits it or its class.
@@ -62,7 +66,7 @@ const (
 	// Stays means that it can take pods.
 	Stays Fate = iota
 	// Leaves means that it goes for a reason that is not in question. Its pods are asked about only if
-	// the edit of its pool strands them.
+	// an edit or deletion of a pool strands them.
 	Leaves
 	// Replaced means that it drifts. Karpenter keeps to the budgets, and first looks for room for its pods.
 	Replaced

@@ -64,9 +64,9 @@ func (t *instanceType) tooSmallFor(requests corev1.ResourceList) corev1.Resource
 	return ""
 }
 
-// serves reports whether the type shows that the cloud has an instance for a demand.
-func (t *instanceType) serves(o *offer, d *demand, have scheduling.Requirements) bool {
-	if len(t.allocatable) > 0 && !resources.Fits(d.requests, t.allocatable) {
+// serves reports whether the type shows that the cloud has an instance for some requests.
+func (t *instanceType) serves(o *offer, requests corev1.ResourceList, have scheduling.Requirements) bool {
+	if len(t.allocatable) > 0 && !resources.Fits(requests, t.allocatable) {
 		return false
 	}
 	for key, r := range have {
@@ -80,7 +80,7 @@ func (t *instanceType) serves(o *offer, d *demand, have scheduling.Requirements)
 // describesType is false for labels that differ between nodes of one type, such as the zone.
 func describesType(o *offer, key string) bool {
 	catalog := &o.rules.Catalog
-	if key == corev1.LabelInstanceTypeStable || key == corev1.LabelArchStable {
+	if key == corev1.LabelInstanceTypeStable || key == corev1.LabelArchStable || key == corev1.LabelTopologyRegion {
 		return true
 	}
 	return catalog.CPULabel != "" && key != o.classLabel && v1.GetLabelDomain(key) == v1.GetLabelDomain(catalog.CPULabel)

@@ -30,8 +30,12 @@ type offer struct {
 	requirements, ofPool scheduling.Requirements
 	// remaining is what the limits leave for one more node.
 	remaining corev1.ResourceList
-	before    *offer
-	foreign   map[string]bool
+	// daemons is what DaemonSets request on each node of a pool that is edited.
+	daemons corev1.ResourceList
+	before  *offer
+	foreign map[string]bool
+	// zonesUnknown says that its class limits the zones, and that the objects do not show to which.
+	zonesUnknown bool
 }
 
 func (p *placer) newOffer(pool Pool, nodes []*node) *offer {
@@ -62,7 +66,54 @@ func (p *placer) newOffer(pool Pool, nodes []*node) *offer {
 		bounds, _ := p.newTerm(allows(pool.NodeClass, pool.LiveNodeClass))
 		o.requirements.Add(bounds...)
 	}
+	o.limitZones()
+	for _, key := range o.labelsOfEveryNode() {
+		if r := o.requirements[key]; r != nil && r.Operator() == corev1.NodeSelectorOpDoesNotExist && o.Unusable == "" && !o.Uncertain {
+			o.Unusable = "can launch no node, as its requirements and its class leave no value of " + key
+		}
+	}
 	return o
+}
+
+// limitZones keeps the class's zones that the pool allows, under each of their names.
+func (o *offer) limitZones() {
+	if o.rules.Catalog.Zones == nil {
+		return
+	}
+	var zones []map[string]string
+	if o.NodeClass != nil {
+		zones = o.rules.Catalog.Zones(o.NodeClass, o.LiveNodeClass)
+	}
+	if o.zonesUnknown = len(zones) == 0; o.zonesUnknown {
+		return
+	}
+	var left []map[string]string
+	for _, labels := range zones {
+		allowed := true
+		for key, value := range labels {
+			allowed = allowed && o.ofPool.Get(key).Has(value)
+		}
+		if allowed {
+			left = append(left, labels)
+		}
+	}
+	for key := range zones[0] {
+		values := make([]string, len(left))
+		for i, labels := range left {
+			values[i] = labels[key]
+		}
+		if !slices.Contains(values, "") {
+			o.requirements.Add(scheduling.NewRequirement(key, corev1.NodeSelectorOpIn, values...))
+		}
+	}
+}
+
+func (o *offer) labelsOfEveryNode() []string {
+	catalog := &o.rules.Catalog
+	return []string{
+		corev1.LabelTopologyZone, corev1.LabelArchStable, corev1.LabelOSStable, v1.CapacityTypeLabelKey, corev1.LabelInstanceTypeStable,
+		catalog.CPULabel, catalog.MemoryLabel, catalog.NamedBy[0], catalog.NamedBy[1],
+	}
 }
 
 // isPreference is true of a taint that the scheduler gives way on.
@@ -81,6 +132,9 @@ func (p *placer) fit(o *offer, d *demand) (*miss, doubts) {
 	}
 	s := search{placer: p, offer: o, demand: d}
 	if s.run(o.requirements, 0); s.found {
+		if o.Widened {
+			s.doubts |= uncertainPool
+		}
 		return nil, s.doubts
 	}
 	return s.closest, 0
@@ -131,11 +185,14 @@ func (s *search) fail(m *miss) {
 func (s *search) allows(have scheduling.Requirements, need *scheduling.Requirement) bool {
 	// Karpenter's own list of well-known labels has a provider's only where that provider is linked.
 	allowUndefined := func(o *scheduling.CompatibilityOptions) {
-		if s.offer.rules.Sets(need.Key) {
+		if s.offer.getsFromProvider(need.Key) {
 			o.AllowUndefined = sets.New(need.Key)
 		}
 	}
 	if have.IsCompatible(scheduling.Requirements{need.Key: need}, allowUndefined) {
+		if need.Key == corev1.LabelTopologyZone && s.offer.zonesUnknown {
+			s.assumed |= unknownZones
+		}
 		return true
 	}
 	if !s.simulated && !have.Has(need.Key) && s.offer.getsFromOthers(need.Key) {
@@ -151,6 +208,18 @@ func narrowed(have scheduling.Requirements, t term) scheduling.Requirements {
 		have.Add(t...)
 	}
 	return have
+}
+
+// getsFromProvider goes by the claims where the provider's labels are not known: Karpenter lists
+// among a claim's requirements every label that comes from its pool.
+func (o *offer) getsFromProvider(key string) bool {
+	return o.rules.Sets(key) || o.rules.Catalog.CPULabel == "" && slices.ContainsFunc(o.nodes, func(n *node) bool {
+		requires := func(key string) bool {
+			return slices.ContainsFunc(n.claim.Spec.Requirements, func(r v1.NodeSelectorRequirementWithMinValues) bool { return r.Key == key })
+		}
+		_, has := n.claim.Labels[key]
+		return has && requires(v1.NodePoolLabelKey) && !requires(key)
+	})
 }
 
 // getsFromOthers reports whether something other than Karpenter, such as the kubelet or a device's

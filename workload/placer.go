@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutil "sigs.k8s.io/karpenter/pkg/utils/pod"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
@@ -23,9 +24,11 @@ type placer struct {
 
 	providers []*provider.Rules // those of the pools
 	offers    []*offer          // by name
-	byPool    map[string]*offer
-	byNode    map[string]*node
-	staying   []*node
+	// former are the pools that a change edits or deletes, as they are today.
+	former  []*offer
+	byPool  map[string]*offer
+	byNode  map[string]*node
+	staying []*node
 
 	storage       func() storage
 	instanceTypes func() map[string]*instanceType
@@ -69,11 +72,28 @@ func newPlacer(in Input, simulated bool) *placer {
 		o := p.newOffer(pool, ofPool[pool.NodePool.Name])
 		if pool.Before != nil {
 			o.before = p.newOffer(*pool.Before, o.nodes)
+			p.former, o.daemons = append(p.former, o.before), p.daemonRequests(o.nodes)
 		}
 		p.applyLimits(o)
 		p.offers, p.byPool[o.name] = append(p.offers, o), o
 	}
+	for _, pool := range in.DeletedPools {
+		p.former = append(p.former, p.newOffer(pool, ofPool[pool.NodePool.Name]))
+	}
 	return p
+}
+
+// daemonRequests is what DaemonSets take on the first of some nodes, and so likely on the next.
+func (p *placer) daemonRequests(nodes []*node) corev1.ResourceList {
+	requests := corev1.ResourceList{}
+	for _, n := range nodes[:min(len(nodes), 1)] {
+		for pod := range p.Pods.On(n.name) {
+			if n.name != "" && isDaemon(pod) && podutil.IsActive(pod) {
+				requests = resources.MergeInto(requests, resources.RequestsForSpec(&pod.Spec))
+			}
+		}
+	}
+	return requests
 }
 
 func (p *placer) applyLimits(o *offer) {
@@ -155,6 +175,9 @@ func (p *placer) whyNot(d *demand, n *node) (message, remedy string) {
 	own, closest := p.byPool[n.pool], d.launch.closest
 	if own != nil {
 		m, _ := p.fit(own, d)
+		if lost := p.formerFit(d); lost != nil && !p.fitBefore(own, d) {
+			return p.whyNoLonger(lost.name, d)
+		}
 		return m.explain(p.fitBefore(own, d))
 	}
 	message, remedy = "its pool "+n.pool+" will be gone", "keep "+n.pool+", or add a pool that fits"
@@ -166,6 +189,24 @@ func (p *placer) whyNot(d *demand, n *node) (message, remedy string) {
 		message += ", and the nearest pool does not fit: " + why
 	}
 	return message, remedy
+}
+
+// formerFit returns a pool that a change edits or deletes, and that can launch a node for a demand today.
+func (p *placer) formerFit(d *demand) *offer {
+	for _, o := range p.former {
+		if m, _ := p.fit(o, d); m == nil {
+			return o
+		}
+	}
+	return nil
+}
+
+func (p *placer) whyNoLonger(pool string, d *demand) (message, remedy string) {
+	if o := p.byPool[pool]; o != nil {
+		m, _ := p.fit(o, d)
+		return m.explain(true)
+	}
+	return "it fits " + pool + ", which will be gone", "keep " + pool + ", or add a pool that fits"
 }
 
 // fitBefore reports whether a pool that a change edits can launch a node for a demand today.

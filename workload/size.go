@@ -39,8 +39,9 @@ func (p *placer) fitInstance(o *offer, d *demand, have scheduling.Requirements) 
 		m.offer, m.amount = o, d.requests[m.resource]
 		return m, 0
 	}
+	requests := resources.Merge(d.requests, o.daemons)
 	for _, t := range p.instanceTypes() {
-		if t.serves(o, d, have) {
+		if t.serves(o, requests, have) {
 			return nil, 0
 		}
 	}

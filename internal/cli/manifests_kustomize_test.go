@@ -70,6 +70,10 @@ func TestFoldersThatWouldBeMisread(t *testing.T) {
 			map[string]string{"a/all.yaml": all, "a/kustomization.yaml": "resources: [all.yaml]\npatches: [{patch: '{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, $patch: delete}'}]"},
 			"these alter a NodePool",
 		},
+		"a Component that something else applies": {
+			map[string]string{"a/all.yaml": all, "b/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\npatches: [{target: {kind: NodePool}, patch: '" + shorterLife + "'}]"},
+			"is a Component",
+		},
 		"Flux, by target":       {map[string]string{"all.yaml": all, "flux.yaml": fluxKustomization("target: {kind: NodePool}\n    patch: '[]'")}, "flux build"},
 		"Flux, by name alone":   {map[string]string{"all.yaml": all, "flux.yaml": fluxKustomization("target: {name: 'gen.*'}\n    patch: '[]'")}, "flux build"},
 		"Flux, by the patch":    {map[string]string{"all.yaml": all, "flux.yaml": fluxKustomization("patch: '{kind: EC2NodeClass}'")}, "flux build"},

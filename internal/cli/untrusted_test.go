@@ -97,6 +97,24 @@ func TestInputThatLostItsDriftedClaims(t *testing.T) {
 	expectOutcome(t, objectsIn(t, "aws/new-arm-image").without(ofKind("NodeClaim", "Node")).list(), "gate --from -", 1, "has none of its NodeClaims")
 }
 
+func TestAClassEditIsNotAllowedForAPoolOfWhichOnlyNodesAreLeft(t *testing.T) {
+	t.Parallel()
+	lost := objectsIn(t, "aws-live/steady").without(func(o *unstructured.Unstructured) bool { return poolOf(o) == "general" && o.GetKind() != "Node" })
+	expectOutcome(t, lost.list(), "gate --from - -f "+clusters+"aws-live/edits/alias-bumped.json", 1, "NodePool general is Unknown")
+	expectOutcome(t, lost.list(), "gate --from - -f "+clusters+"aws-live/class.json", 0, "")
+}
+
+func TestTwoClustersSavedByKindAreRefused(t *testing.T) {
+	t.Parallel()
+	files := map[string]string{}
+	for cluster, recording := range map[string]string{"eu": "aws-live/after-tag-changed", "us": "workloads/steady"} {
+		for _, kind := range []string{"EC2NodeClass", "NodePool", "NodeClaim"} {
+			files[cluster+"/"+kind+".json"] = objectsIn(t, recording).without(func(o *unstructured.Unstructured) bool { return o.GetKind() != kind }).list()
+		}
+	}
+	expectOutcome(t, "", "gate --from "+folderOf(t, files), 2, "mixes two clusters")
+}
+
 func TestAnOrphanIsNoDoubt(t *testing.T) {
 	t.Parallel()
 	for _, orphan := range []func(*unstructured.Unstructured){

@@ -23,6 +23,8 @@ import (
 // Flux has a kind of the same name, which people save under the same file name.
 var fluxKustomization = regexp.MustCompile(`(?m)^apiVersion: *["']?` + regexp.QuoteMeta(fluxGroup))
 
+var componentKind = regexp.MustCompile(`(?m)^kind: *["']?Component\b`)
+
 // kustomizationIn returns the path of a folder's kustomization, or "".
 func kustomizationIn(folder string) string {
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
@@ -137,7 +139,7 @@ func buildThoseBelow(root string, files []string) (all []entry, err error) {
 	}); err != nil {
 		return nil, err
 	}
-	var altering []string
+	var altering, components []string
 	for _, folder := range slices.Sorted(maps.Keys(folders)) {
 		if kustomizationIn(folder) == "" {
 			continue
@@ -150,10 +152,17 @@ func buildThoseBelow(root string, files []string) (all []entry, err error) {
 		if lost || err != nil && read.mentionsPools || slices.ContainsFunc(built, func(e entry) bool { return e.Line == 0 }) {
 			altering = append(altering, folder)
 		}
+		if text, _ := readFile(kustomizationIn(folder)); read.mentionsPools && len(built) == 0 && componentKind.Match(text) {
+			components = append(components, folder)
+		}
 		all = append(all, built...)
 	}
 	if len(altering) > 0 {
 		return nil, fmt.Errorf("%s has no kustomization at its top, and these alter a NodePool or NodeClass: pass the one that this cluster gets\n\t-k %s", root, strings.Join(altering, "\n\t-k "))
+	}
+	if len(components) > 0 {
+		return nil, fmt.Errorf("%s is a Component that patches a NodePool or NodeClass, and no kustomization here applies it: "+
+			"pass the one that does with -k, or pipe in the result of 'flux build kustomization' or 'argocd app manifests'", components[0])
 	}
 	return all, nil
 }

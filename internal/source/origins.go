@@ -29,6 +29,8 @@ type origins struct {
 	// overlap has the origins that hold one and the same object, and owners the pools that own a claim.
 	overlap map[[2]*origin]bool
 	owners  map[types.UID]bool
+	// firstUse is, for a class's kind and name, when the oldest of each origin's claims of it was created.
+	firstUse map[[2]string]map[*origin]time.Time
 }
 
 type namesakes struct {
@@ -43,7 +45,7 @@ func (o *origins) note(file string, object metav1.Object) *origin {
 		return nil
 	}
 	if o.overlap == nil {
-		o.overlap, o.owners = map[[2]*origin]bool{}, map[types.UID]bool{}
+		o.overlap, o.owners, o.firstUse = map[[2]*origin]bool{}, map[types.UID]bool{}, map[[2]string]map[*origin]time.Time{}
 	}
 	if o.current == nil || o.current.file != file {
 		o.current = &origin{file: file}
@@ -53,6 +55,13 @@ func (o *origins) note(file string, object metav1.Object) *origin {
 		o.current.hasClaims = true
 		for _, owner := range claim.OwnerReferences {
 			o.owners[owner.UID] = true
+		}
+		if ref := claim.Spec.NodeClassRef; ref != nil {
+			class := [2]string{ref.Kind, ref.Name}
+			if o.firstUse[class] == nil {
+				o.firstUse[class] = map[*origin]time.Time{}
+			}
+			o.firstUse[class][o.current] = kube.Earliest(o.firstUse[class][o.current], claim.CreationTimestamp.Time)
 		}
 	}
 	return o.current
@@ -74,7 +83,7 @@ func (o *origins) met(kind string, a, b entry) {
 
 func (o *origins) oneCluster() error {
 	for _, n := range o.namesakes {
-		if o.recreated(n.older, n.newer) {
+		if o.recreated(n.kind, n.older, n.newer) {
 			continue
 		}
 		where := n.older.origin.file
@@ -89,7 +98,7 @@ func (o *origins) oneCluster() error {
 }
 
 // recreated reports whether the older object can have gone before the newer came, in one cluster.
-func (o *origins) recreated(older, newer entry) bool {
+func (o *origins) recreated(kind string, older, newer entry) bool {
 	born := newer.object.GetCreationTimestamp().Time
 	if !born.After(older.object.GetCreationTimestamp().Time) || revision(newer.object) != 0 && revision(newer.object) < revision(older.object) {
 		return false
@@ -100,6 +109,12 @@ func (o *origins) recreated(older, newer entry) bool {
 	}
 	if older.origin == newer.origin || o.overlap[[2]*origin{older.origin, newer.origin}] {
 		return true
+	}
+	// A class waits for its claims to go.
+	for saved, created := range o.firstUse[[2]string{kind, older.object.GetName()}] {
+		if saved != older.origin && !created.IsZero() && created.Before(born) {
+			return false
+		}
 	}
 	// The older was still there after the newer came, or each has a fleet of its own and nothing in common.
 	return !older.origin.newest.After(born) && (!older.origin.hasClaims || !newer.origin.hasClaims)
