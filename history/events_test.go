@@ -108,6 +108,8 @@ func TestWhyPodFromEvents(t *testing.T) {
 		"none was":                            {append(events{forced}, drained(second(900), "web-aaaaa", "ip-1", "spot")...), "Unknown None "},
 		"the eviction names the cause":        {events{event(second(110), web, "Evicted", "Evicted pod: Underutilized")}, "Underutilized Observed "},
 		"the node went without a drain":       {append(events{scheduled(0, "", "ip-1")}, spot...), "SpotInterrupt Inferred ip-1"},
+		"it had stopped long before":          {append(events{killing}, drained(second(900), "web-aaaaa", "ip-1", "spot")...), "no node: "},
+		"the node went because it was empty":  {append(events{scheduled(0, "", "ip-2")}, other("Empty")...), "no node: "},
 		"a restart while its node drained":    {append(events{scheduled(0, "", "ip-1"), byReplicaSet}, spot...), "no node: ReplicaSet/web"},
 		"a StatefulSet clears an evicted pod": {append(events{scheduled(0, "", "ip-1"), forced, byStatefulSet(115)}, spot...), "SpotInterrupt Observed ip-1"},
 		"and later restarts the next":         {append(events{forced, scheduled(200, "#next", "ip-3"), byStatefulSet(900)}, spot...), "no node: StatefulSet/web"},

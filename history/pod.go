@@ -3,6 +3,7 @@ package history
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -152,7 +153,15 @@ func (l *ledger) byLastNode(events podEvents, live liveObjects) *PodEnd {
 			next = e
 		}
 	}
-	if next != nil {
+	// The kubelet or a handler may stop pods during the cloud's two minutes of notice.
+	const notice = 3 * time.Minute
+	stopped := last.Reason == reasonKilling && strings.HasPrefix(last.Message, "Stopping container")
+	switch {
+	case next != nil && stopped && next.Time.Sub(seen) > notice:
+		return &PodEnd{Time: seen, Message: "It was stopped before its node " + name + " began to go, and no Event shows that Karpenter evicted it."}
+	case next != nil && next.Cause == interruption.Empty && !next.underWayAt(seen):
+		return &PodEnd{Message: "Its node " + name + " was empty, but for DaemonSets' pods, when Karpenter removed it."}
+	case next != nil:
 		t := next.Termination
 		if last.Reason != reasonKilling || !t.underWayAt(seen) {
 			t.Evidence, t.Message = weakened(t.Evidence), "The pod ran on that node, but nothing shows that it was still there. "+t.Message

@@ -82,7 +82,7 @@ func newIndex(in Input) (*index, error) {
 		classes:    map[v1.NodeClassReference]*unstructured.Unstructured{},
 		claims:     map[string][]*v1.NodeClaim{},
 		pods:       sync.OnceValue(func() workload.PodsByNode { return workload.NewPodsByNode(in.Pods) }),
-		pdbs:       sync.OnceValue(func() workload.PDBs { return workload.NewPDBs(in.PodDisruptionBudgets) }),
+		pdbs:       sync.OnceValue(func() workload.PDBs { return workload.NewPDBs(in.PodDisruptionBudgets, in.Pods) }),
 		unlaunched: sync.OnceValue(func() []*v1.NodeClaim { return unlaunchedClaims(in.NodeClaims, in.Now) }),
 		past:       sync.OnceValue(func() *history.History { return recentPast(in) }),
 		events:     newEventIndex(in.Events, in.EventsV1),

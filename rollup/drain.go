@@ -70,6 +70,9 @@ func (r *rollout) findPodHolds(m *claimState, d *longDrain) {
 		}
 		protections := r.protections(pod)
 		for _, b := range protections {
+			if b.PDB != nil && !b.PDB.Permanent && r.Now.Sub(r.pdbs().Named(b.Object).Since) <= podStarts {
+				continue // It has just let a pod go, so the drain is slow and not stuck.
+			}
 			b.Passing = false
 			if !d.deadline.IsZero() {
 				// Karpenter deletes the pod early enough to leave it its own grace period.
@@ -111,6 +114,8 @@ func (r *rollout) findPodHolds(m *claimState, d *longDrain) {
 		d.remedy = "see the Node's FailedDraining Events and Karpenter's log for what refuses the eviction, or delete those pods"
 	case r.Pods == nil:
 		d.cause, d.remedy = "its drain has not ended, and the input has no Pods to show why", "evict or delete the pods left on it, and check their finalizers and volumes"
+	case kube.Condition(m.claim, v1.ConditionTypeDrained) != nil:
+		d.cause, d.remedy = "its drain has not ended, and the input has no pod on it", "check that the pods of every namespace were read, and that Karpenter is running"
 	default:
 		d.cause, d.remedy = r.volumeHold(m) // Karpenter before 1.5 has no Drained condition.
 	}

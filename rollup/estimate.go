@@ -52,6 +52,8 @@ func (r *rollout) estimate(row *NodePool) *Estimate {
 		case m.claim.DeletionTimestamp != nil:
 			undeleted--
 			finish = kube.Latest(finish, m.claim.DeletionTimestamp.Add(p.drain))
+		case !r.abandonedSince(&m).IsZero():
+			return nil
 		case chosen != nil:
 			finish = kube.Latest(finish, chosen.LastTransitionTime.Add(p.cycle))
 		}

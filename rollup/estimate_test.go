@@ -55,6 +55,7 @@ func TestEstimate(t *testing.T) {
 		"a budget of zero":                  {func(w *world) { w.budgets(v1.Budget{Nodes: "0"}) }, none},
 		"one node is held for ever":         {func(w *world) { w.pod(web1, "a").Annotations[v1.DoNotDisruptAnnotationKey] = "true" }, none},
 		"it has stopped for no known cause": {func(w *world) { w.Now = w.Now.Add(10 * time.Minute) }, none},
+		"a node was chosen and then left":   {func(w *world) { w.mark(web1, v1.ConditionTypeDisruptionReason, "Drifted", 20*time.Minute) }, none},
 		"one node is held for an hour": {func(w *world) {
 			pod := w.pod(web1, "a")
 			pod.Annotations[v1.DoNotDisruptAnnotationKey], pod.Status.StartTime = "2h", new(w.ago(time.Hour))

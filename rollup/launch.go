@@ -107,11 +107,18 @@ func (r *rollout) unreadyReplacements(rows []NodeClaim) []UnreadyReplacement {
 		}
 	}
 	for _, gone := range slices.Backward(r.goneClaims()) {
-		if gone.refusal != "" && r.Now.Sub(gone.last) <= eventTrust {
+		if gone.refusal != "" && r.Now.Sub(gone.last) <= eventTrust && !r.launchedSince(gone.last) {
 			out = append(out, UnreadyReplacement{gone.name, gone.first, "failed to launch: " + gone.refusal})
 		}
 	}
 	return out
+}
+
+// launchedSince reports whether the cloud has accepted a later launch, which ends a run of refusals.
+func (r *rollout) launchedSince(refused time.Time) bool {
+	return slices.ContainsFunc(r.claims[r.name], func(claim *v1.NodeClaim) bool {
+		return claim.CreationTimestamp.After(refused) && kube.IsTrue(claim, v1.ConditionTypeLaunched)
+	})
 }
 
 // goneClaim is a claim of which only Events are left, and whose start they show.
@@ -171,7 +178,11 @@ func (r *rollout) findLaunchLoop() {
 	for _, gone := range failures {
 		lastGood = kube.Latest(lastGood, gone.initialized)
 	}
-	failures = slices.DeleteFunc(failures, func(gone goneClaim) bool { return !gone.initialized.IsZero() || gone.last.Before(lastGood) })
+	failures = slices.DeleteFunc(failures, func(gone goneClaim) bool {
+		return !gone.initialized.IsZero() || gone.last.Before(lastGood) || gone.refusal != "" && r.launchedSince(gone.last)
+	})
+	// The condition stays False while nothing is launched.
+	unhealthy = unhealthy && (starting || len(failures) > 0 || !r.lasted(health.LastTransitionTime.Time, 24*time.Hour))
 
 	p := Problem{Kind: ProblemLaunchLoop, Object: "NodePool/" + r.name, Message: "its new claims keep being removed before they initialize", Remedy: joinRemedy}
 	if unhealthy && !health.LastTransitionTime.Time.Before(lastGood) {

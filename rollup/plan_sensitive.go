@@ -28,7 +28,8 @@ type sensitiveTexts struct {
 }
 
 var (
-	fieldName = regexp.MustCompile(`^[a-zA-Z]+\d?[a-zA-Z]*$`)
+	// fieldName has a digit only as in "IPv6", and so is unlike most keys and passwords.
+	fieldName = regexp.MustCompile(`^[a-zA-Z]([a-z][a-zA-Z]*)?(v\d[a-zA-Z]*)?$`)
 	// mapKey is wide enough for labels, resources and tags.
 	mapKey = regexp.MustCompile(`^([\w.:/@+ -]|[[:^ascii:]]|\$\{[^}]*\})*$`)
 )

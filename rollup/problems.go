@@ -172,6 +172,10 @@ func (r *rollout) findUndoneWork(rows []NodeClaim) {
 		if !isLive(claim) {
 			continue
 		}
+		if chosen := r.abandonedSince(&r.states[i]); !chosen.IsZero() {
+			due("NodeClaim/"+row.Name, chosen, time.Time{}, "Karpenter chose it for disruption, and has neither deleted it nor given that up")
+			return
+		}
 		if r.lasted(row.ExpiresAt, recovers) && due("NodeClaim/"+row.Name, row.ExpiresAt, time.Time{}, "it has expired, and Karpenter has not deleted it") {
 			return
 		}
@@ -184,6 +188,20 @@ func (r *rollout) findUndoneWork(rows []NodeClaim) {
 			return
 		}
 	}
+}
+
+// abandonedSince returns when a claim was chosen for disruption, if Karpenter is past its own time
+// limit for that. It waits for replacements for ten minutes or, with a long queue, up to an hour.
+func (r *rollout) abandonedSince(m *claimState) time.Time {
+	chosen := kube.TrueCondition(m.claim, v1.ConditionTypeDisruptionReason)
+	if chosen == nil || !isLive(m.claim) || m.rebooting || !r.lasted(chosen.LastTransitionTime.Time, quiet) {
+		return time.Time{}
+	}
+	starting := slices.ContainsFunc(r.NodeClaims, func(claim *v1.NodeClaim) bool { return startOf(claim) != nil })
+	if starting && !r.lasted(chosen.LastTransitionTime.Time, time.Hour+recovers) {
+		return time.Time{}
+	}
+	return chosen.LastTransitionTime.UTC()
 }
 
 // seen reports whether any of Karpenter's conditions is about this generation.

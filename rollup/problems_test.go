@@ -9,6 +9,7 @@ import (
 	"github.com/awslabs/operatorpkg/status"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -107,6 +108,13 @@ func TestProblemsOfAStart(t *testing.T) {
 			w.mark(web2, "Initialized", "Initialized", m)
 			w.expectProblems()
 		},
+		"refusals that a launch has followed": func(w *world) {
+			for i := range 3 {
+				w.goneEvent(fmt.Sprint("web-", i), "InsufficientCapacityError", "none left", time.Duration(9-3*i)*m)
+			}
+			w.restart(web1, status.Condition{Type: "Registered", Reason: "NodeNotFound"}, "Launched")
+			w.expectProblems()
+		},
 		"a burst of refusals is no loop": func(w *world) {
 			for i := range 5 {
 				w.goneEvent(fmt.Sprint("web-", i), "InsufficientCapacityError", "none left", time.Duration(i)*time.Second)
@@ -124,6 +132,9 @@ func TestProblemsOfAStart(t *testing.T) {
 		"Karpenter's own count of failures, until one starts": func(w *world) {
 			setCondition(w.pool("web"), status.Condition{Type: v1.ConditionTypeNodeRegistrationHealthy, Status: "False", Reason: "RegistrationFailed", LastTransitionTime: w.ago(time.Hour)})
 			w.expectProblem("LaunchLoop NodePool/web", "RegistrationFailed")
+			w.wait(24 * time.Hour)
+			w.expectProblems()
+			w.wait(-24 * time.Hour)
 			w.mark(web2, "Initialized", "Initialized", m)
 			w.expectProblems()
 		},
@@ -145,6 +156,20 @@ func TestProblemsOfADrain(t *testing.T) {
 			w.expectProblem(stuck, "default/guard")
 			w.gracePeriod(web1, 48*time.Hour)
 			w.expectProblem(stuck, w.Now.Add(47*time.Hour).Format(time.RFC3339))
+		},
+		"not a PDB that lets a pod go every few minutes": func(w *world) {
+			w.pod(web1, "db")
+			w.pdb("guard", "db", 0).Status = policyv1.PodDisruptionBudgetStatus{
+				ExpectedPods: 20, DesiredHealthy: 19, CurrentHealthy: 19,
+				Conditions: []metav1.Condition{{Type: policyv1.DisruptionAllowedCondition, LastTransitionTime: w.ago(time.Minute)}},
+			}
+			w.expectProblems()
+			w.wait(5 * time.Minute)
+			w.expectProblem(stuck, "default/guard")
+		},
+		"pods that the input lacks": func(w *world) {
+			setCondition(w.claim(web1), status.Condition{Type: v1.ConditionTypeDrained, Status: metav1.ConditionUnknown})
+			w.expectProblem(stuck, "the input has no pod on it")
 		},
 		"do-not-disrupt, unless it has an end": func(w *world) {
 			w.pod(web1, "job").Annotations[doNotDisrupt] = "true"
@@ -256,6 +281,12 @@ func TestKarpenterSilent(t *testing.T) {
 			edited(w, time.Hour)
 			w.expectProblem("KarpenterSilent NodePool/web", web1)
 		},
+		"a claim that was chosen and then left": func(w *world) {
+			w.mark(web1, v1.ConditionTypeDisruptionReason, "Underutilized", 20*time.Minute)
+			w.expectProblem("KarpenterSilent NodeClaim/"+web1, "chose it")
+			w.restart(web2, status.Condition{Type: "Registered", Reason: "NodeNotFound"}, "Launched")
+			w.expectProblems()
+		},
 		"a claim that has expired": func(w *world) {
 			w.claim(web1).Spec.ExpireAfter = v1.MustParseNillableDuration("1h")
 			w.expectProblem("KarpenterSilent NodeClaim/"+web1, "expired")
@@ -263,6 +294,15 @@ func TestKarpenterSilent(t *testing.T) {
 			w.expectProblems()
 		},
 	}.run(t, settled)
+}
+
+func TestAnEventAboutAPodThatHasBeenReplacedBlocksNothing(t *testing.T) {
+	w := rolling(t)
+	pod := w.pod(web1, "cart-1")
+	w.event(web1, blocked, "Not all pods would schedule, default/cart-1 => taint", time.Minute, time.Minute)
+	w.expectBlockers(web1, "Unschedulable default/cart-1")
+	pod.Name = "cart-2"
+	w.expectBlockers(web1)
 }
 
 func TestStalledPools(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
 )
@@ -91,6 +92,8 @@ func (r *rollout) addsToObjects(m *claimState, b Blocker, e blockedEvent) bool {
 		// Without pods, a PDB that is gone or has room again still disproves the Event.
 		pdb, overlap := r.pdbs().Named(b.Object), len(e.blockers) > 1
 		return r.Pods == nil && (r.PodDisruptionBudgets == nil || pdb != nil && (pdb.Allowed == 0 || overlap))
+	case BlockerUnschedulable:
+		return b.Object == m.name() || r.mayStillNeedRoom(b.Object, m)
 	case BlockerNominated:
 		if b.Passing {
 			return r.Now.Sub(last) <= time.Minute
@@ -104,6 +107,16 @@ func (r *rollout) addsToObjects(m *claimState, b Blocker, e blockedEvent) bool {
 		return ready == nil || !ready.LastTransitionTime.After(last)
 	}
 	return true
+}
+
+// mayStillNeedRoom is false of a pod that has been replaced, perhaps by one that fits. Karpenter looks
+// for room for the pods of the claim's node, and of every node that is being deleted.
+func (r *rollout) mayStillNeedRoom(name string, m *claimState) bool {
+	pods := slices.Collect(r.pods().On(m.podsNode()))
+	isIt := func(pod *corev1.Pod) bool { return name == pod.Namespace+"/"+pod.Name }
+	return len(pods) == 0 || slices.ContainsFunc(pods, isIt) || slices.ContainsFunc(r.NodeClaims, func(claim *v1.NodeClaim) bool {
+		return isDeleting(claim) && slices.ContainsFunc(slices.Collect(r.pods().On(claim.Status.NodeName)), isIt)
+	})
 }
 
 // podsMayAwaitNodes reports whether Karpenter could be looking for a place for any pod.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/workload"
@@ -113,7 +114,7 @@ func (s *scene) gracePeriod() {
 }
 
 func (s *scene) input() workload.Input {
-	s.Pods, s.PDBs = workload.NewPodsByNode(s.pods), workload.NewPDBs(s.pdbs)
+	s.Pods, s.PDBs = workload.NewPodsByNode(s.pods), workload.NewPDBs(s.pdbs, s.pods)
 	return s.Input
 }
 
@@ -135,6 +136,11 @@ func TestAssess(t *testing.T) {
 		{"replicas on one node", func(s *scene) { s.addPod(s.Nodes[0].Node) }, "[Outage] []"},
 		{"a PDB that keeps one up", func(s *scene) { s.addPod(s.Nodes[0].Node); s.addPDB(1, 2) }, "[] []"},
 		{"a PDB that wants all", func(s *scene) { s.addPDB(1, 1) }, "[Blocks] []"},
+		{"a PDB that also counts a pod that has failed", func(s *scene) {
+			s.addPod(s.Nodes[0].Node).Status.Phase = corev1.PodFailed
+			s.addPDB(1, 2)
+			s.pdbs[0].Spec.MinAvailable = new(intstr.FromInt32(1))
+		}, "[Blocks] []"},
 		{"a PDB without a status", func(s *scene) { s.addPDB(0, 0) }, "[] [PodDisruptionBudgetNotCounted]"},
 		{"two PDBs", func(s *scene) { s.addPDB(0, 1); s.addPDB(0, 1) }, "[Blocks] []"},
 		{"do-not-disrupt", func(s *scene) { s.annotate("true") }, "[Blocks] []"},

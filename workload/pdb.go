@@ -89,8 +89,8 @@ type labelKey struct {
 	anyValue   bool
 }
 
-// NewPDBs indexes PodDisruptionBudgets.
-func NewPDBs(budgets []*policyv1.PodDisruptionBudget) PDBs {
+// NewPDBs indexes PodDisruptionBudgets. The pods may be nil.
+func NewPDBs(budgets []*policyv1.PodDisruptionBudget, pods []*corev1.Pod) PDBs {
 	x := PDBs{byNamespace: map[string]*namespacePDBs{}, byName: make(map[string]*PDB, len(budgets))}
 	grouped := map[string][]*PDB{}
 	for _, b := range budgets {
@@ -106,7 +106,23 @@ func NewPDBs(budgets []*policyv1.PodDisruptionBudget) PDBs {
 	for namespace, pdbs := range grouped {
 		x.byNamespace[namespace] = newNamespacePDBs(pdbs)
 	}
+	for _, pod := range pods {
+		if podutil.IsTerminal(pod) {
+			for _, p := range x.Of(pod) {
+				p.discountFinishedPod()
+			}
+		}
+	}
 	return x
+}
+
+// discountFinishedPod corrects for a whole number as minAvailable, with which Kubernetes expects every
+// pod that matches, even one that can never be healthy again.
+func (p *PDB) discountFinishedPod() {
+	if least, s := p.object.Spec.MinAvailable, p.Status; least != nil && least.Type == intstr.Int && s != nil && s.Expected > max(s.Healthy, 1) {
+		s.Expected--
+		s.Permanent = s.Permanent || p.Allowed == 0 && s.Required >= s.Expected
+	}
 }
 
 func newNamespacePDBs(pdbs []*PDB) *namespacePDBs {

@@ -177,9 +177,9 @@ func (a assessor) outage(g *group, pods []placed) *Risk {
 	case len(pods) == 1:
 		return &Risk{Outage, "its only running pod will be down until another is ready", "run a second replica, under a PodDisruptionBudget"}
 	case len(nodes) == 1:
-		return &Risk{Outage, fmt.Sprintf("all its %d pods are on one node, and can go together", len(pods)), protect}
+		return &Risk{Outage, fmt.Sprintf("all its %d running pods are on one node, and can go together", len(pods)), protect}
 	case len(ofPool) == 0:
-		return &Risk{Outage, fmt.Sprintf("all its %d pods are on nodes that are deleted together, which no budget of a pool slows", len(pods)), protect}
+		return &Risk{Outage, fmt.Sprintf("all its %d running pods are on nodes that are deleted together, which no budget of a pool slows", len(pods)), protect}
 	}
-	return &Risk{Outage, fmt.Sprintf("all its %d pods are on %d nodes that the budgets let go at once", len(pods), len(nodes)), protect}
+	return &Risk{Outage, fmt.Sprintf("all its %d running pods are on %d nodes that the budgets let go at once", len(pods), len(nodes)), protect}
 }

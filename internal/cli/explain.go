@@ -93,7 +93,7 @@ func narrow(report *rollup.Report, arg string) (func(*rollup.Report, render.Opti
 			report.NodePools, report.NodeClaims = report.NodePools[:0], report.NodeClaims[:0]
 			return render.ExplainProblems, nil
 		}
-		return nil, fmt.Errorf("there is no NodePool, NodeClaim or Karpenter node %q; 'nodedrift status --nodeclaims' lists them", arg)
+		return nil, fmt.Errorf("there is no NodePool, NodeClaim or Karpenter node %q; 'nodedrift status --nodeclaims' lists them, and 'nodedrift why' answers for a node that has gone", arg)
 	}
 	report.NodeClaims = report.NodeClaims[i : i+1]
 	keepPool(report.NodeClaims[0].NodePool)

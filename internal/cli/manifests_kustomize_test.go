@@ -65,6 +65,7 @@ func TestFoldersThatWouldBeMisread(t *testing.T) {
 		"a fault in a patch": {map[string]string{"kustomization.yaml": "resources: [all.yaml]\npatches: [{path: p.yaml}]", "all.yaml": all, "p.yaml": badPatch}, "p.yaml:5: NodePool/general: spec.weight"},
 		"a missing file":     {map[string]string{"kustomization.yaml": "resources: [gone.yaml]"}, "gone.yaml"},
 		"aliases":            {map[string]string{"kustomization.yaml": "resources: [bomb.yaml]", "bomb.yaml": badPatch + bomb}, "aliases expand past the limit"},
+		"too many values":    {map[string]string{"kustomization.yaml": "resources: [big.yaml]", "big.yaml": badPatch + "  x: [" + strings.Repeat("a,", 200_000) + "]"}, "limit of 200000 keys"},
 		"a chart to inflate": {map[string]string{"kustomization.yaml": "helmCharts: [{name: pools}]"}, "--enable-helm"},
 		"a deletion further down": {
 			map[string]string{"a/all.yaml": all, "a/kustomization.yaml": "resources: [all.yaml]\npatches: [{patch: '{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, $patch: delete}'}]"},

@@ -142,6 +142,12 @@ func (a *app) whyPod(ctx context.Context, source whySource, key string, wait tim
 			a.warn(warnings...)
 			return err
 		}
+		if len(a.from) > 0 && state.Pods == nil && end.Time.IsZero() {
+			if end.Termination == nil {
+				return fmt.Errorf("the input has no Pods, and no Event shows that %s has ended: save the pods too", key)
+			}
+			warnings = append(warnings, "the input has no Pods, so the pod may still be there")
+		}
 		return show(a, newPodAnswer(key, end), warnings, func() *render.Document { return render.WhyPod(nil, key, end, a.clock()) })
 	}
 	pod := state.Pods[i]

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/nodedrift/nodedrift/internal/source"
+	"github.com/nodedrift/nodedrift/internal/source/yamljson"
 )
 
 // disk is the file system as Kustomize sees it. Kustomize has no switch to keep it off the network, so
@@ -27,6 +28,7 @@ type disk struct {
 
 	objects       []source.Manifest
 	mentionsPools bool
+	values        int
 	// refusal is why a file was withheld, which Kustomize may pass over. malformed is the first fault
 	// in any YAML file, which need not be a manifest.
 	refusal, malformed error
@@ -45,11 +47,15 @@ func (d *disk) ReadFile(path string) ([]byte, error) {
 			path = short
 		}
 	}
+	d.mentionsPools = d.mentionsPools || mentionsPoolOrClass(text)
 	if len(text) > maxKustomizedSize {
 		d.refusal = cmp.Or(d.refusal, fmt.Errorf("%s: larger than the limit of %d MiB for a file of a kustomization: "+pipeIn, path, maxKustomizedSize>>20, ""))
 		return nil, d.refusal
 	}
-	d.mentionsPools = d.mentionsPools || mentionsPoolOrClass(text)
+	if d.values += yamljson.CountValues(text); d.values > maxKustomizedValues {
+		d.refusal = cmp.Or(d.refusal, fmt.Errorf("%s: the kustomization has more than the limit of %d keys and values: "+pipeIn, path, maxKustomizedValues, ""))
+		return nil, d.refusal
+	}
 	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
 	found, err := source.ReadManifests(path, text)
 	d.objects = append(d.objects, found...)

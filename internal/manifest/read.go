@@ -19,10 +19,11 @@ import (
 
 // Input past these limits is refused. The later ones guard parsers that take far more memory than ours.
 const (
-	maxFileSize       = 128 << 20 // A Terraform plan holds the whole state several times over.
-	maxKustomizedSize = 16 << 20
-	maxPlanValues     = 4_000_000
-	maxBodySize       = 1 << 20
+	maxFileSize         = 128 << 20 // A Terraform plan holds the whole state several times over.
+	maxKustomizedSize   = 16 << 20
+	maxKustomizedValues = 200_000
+	maxPlanValues       = 4_000_000
+	maxBodySize         = 1 << 20
 )
 
 // Set is a change, and where each part of it is written.

@@ -82,6 +82,9 @@ func historyConclusion(h *history.History) span {
 	if !h.Since.After(h.From) {
 		since = "since " + moment(h.From, h.Time) + ", which is as far back as can be seen"
 	}
+	if len(h.Terminations) == 0 && !h.From.Before(h.Time) {
+		return text("No termination to list: the input shows nothing of the past.")
+	}
 	if len(h.Terminations) == 0 {
 		return text("No termination to list %s.", since)
 	}

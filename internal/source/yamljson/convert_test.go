@@ -109,6 +109,11 @@ func TestOnlyAListThatCanBeCutMayExceedTheSizeLimit(t *testing.T) {
 	g.Expect(err).To(MatchError(HavePrefix("line 3: malformed YAML")))
 }
 
+func TestManyDenseDocumentsAreRefused(t *testing.T) {
+	_, err := convert(strings.Repeat("---\na: ["+strings.Repeat("x,", 50_000)+"]\n", 5), never)
+	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("one for every 4 bytes")))
+}
+
 func TestFaults(t *testing.T) {
 	bomb := func(format string) string {
 		text := "a: &a {k: v}\n"

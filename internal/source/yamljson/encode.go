@@ -19,6 +19,8 @@ type encoder struct {
 	line       int // the line that the output has reached
 	lineOffset int // the lines of the stream before the parsed text
 	expanded   int // bytes that aliases have stood for
+	// read is the bytes of the stream so far, and values those that were written out in them.
+	read, values int
 }
 
 type member struct {
@@ -43,9 +45,12 @@ func (e *encoder) moveTo(n *yaml.Node) {
 
 // visit holds a node against the limits. An alias to its own ancestor ends here.
 func (e *encoder) visit(n *yaml.Node, depth int, aliased bool) error {
-	const nodeCost = 8
+	// Parsing costs by the value, and kubectl's YAML has over ten bytes for each.
+	const nodeCost, fewestBytes = 8, 4
 	if aliased {
 		e.expanded += nodeCost + len(n.Value)
+	} else if e.values++; e.values > e.limits.Values+e.read/fewestBytes {
+		return e.fault(n, fmt.Errorf("the YAML has more than the limit of %d values and one for every %d bytes: save it with -o json", e.limits.Values, fewestBytes))
 	}
 	if e.expanded > e.limits.AliasExpansion {
 		return e.fault(n, fmt.Errorf("YAML aliases expand past the limit of %d MiB", e.limits.AliasExpansion>>20))

@@ -14,7 +14,7 @@ import (
 
 // parse can find several documents, since YAML has more line breaks than "\n".
 func parse(text []byte, lineOffset int, limits Limits) ([]*yaml.Node, error) {
-	if len(text) > limits.Values && countValues(text) > limits.Values {
+	if len(text) > limits.Values && CountValues(text) > limits.Values {
 		return nil, &Error{lineOffset + 1, fmt.Errorf(
 			"the YAML from here on has more than the limit of %d keys and values in one piece: if it is a List, save it with -o json", limits.Values)}
 	}
@@ -30,8 +30,8 @@ func parse(text []byte, lineOffset int, limits Limits) ([]*yaml.Node, error) {
 	}
 }
 
-// countValues estimates how many nodes the parser would make, at some hundred bytes each.
-func countValues(text []byte) (count int) {
+// CountValues estimates how many nodes the parser would make, at some hundred bytes each.
+func CountValues(text []byte) (count int) {
 	for i, c := range text {
 		switch spaced := i+1 == len(text) || text[i+1] <= ' '; {
 		case c == ',' || c == '[' || c == '{', c == '-' && spaced:

@@ -45,6 +45,7 @@ func Convert(w io.Writer, r io.Reader, limits Limits) error {
 		if err != nil && !more && !errors.Is(err, io.EOF) {
 			return err
 		}
+		c.read += len(part)
 		if err := c.add(part, number, startsLine); err != nil {
 			return err
 		}
