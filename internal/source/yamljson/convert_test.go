@@ -111,7 +111,7 @@ func TestOnlyAListThatCanBeCutMayExceedTheSizeLimit(t *testing.T) {
 
 func TestManyDenseDocumentsAreRefused(t *testing.T) {
 	_, err := convert(strings.Repeat("---\na: ["+strings.Repeat("x,", 50_000)+"]\n", 5), never)
-	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("one for every 4 bytes")))
+	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("one for every 6 bytes")))
 }
 
 func TestFaults(t *testing.T) {

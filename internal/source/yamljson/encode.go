@@ -46,7 +46,7 @@ func (e *encoder) moveTo(n *yaml.Node) {
 // visit holds a node against the limits. An alias to its own ancestor ends here.
 func (e *encoder) visit(n *yaml.Node, depth int, aliased bool) error {
 	// Parsing costs by the value, and kubectl's YAML has over ten bytes for each.
-	const nodeCost, fewestBytes = 8, 4
+	const nodeCost, fewestBytes = 8, 6
 	if aliased {
 		e.expanded += nodeCost + len(n.Value)
 	} else if e.values++; e.values > e.limits.Values+e.read/fewestBytes {
