@@ -31,6 +31,7 @@ rules:
         - data.maxReplacedNodes
         - data.maxReplacedPercent
         - data.maxDriftAge
+        - data.denyRisks
         - data.overrideLabel
         - data.custom
   performance:

@@ -26,7 +26,8 @@ warnings contains _warning("loop", name, text) if {
 # description: A node or pool has been in trouble for longer than a healthy cluster needs.
 warnings contains {"rule": "problem", "nodePool": problem.nodePool, "msg": text} if {
 	some problem in _problems
-	text := sprintf("%s %s: %s. To fix it: %s", [problem.kind, problem.object, trim_suffix(problem.message, "."), problem.remedy])
+	cause := trim_suffix(problem.message, ".")
+	text := sprintf("%s %s: %s. To fix it: %s", [problem.kind, problem.object, cause, problem.remedy])
 }
 
 # METADATA
