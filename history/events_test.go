@@ -92,6 +92,8 @@ func TestWhyPodFromEvents(t *testing.T) {
 	byStatefulSet := func(at int) *corev1.Event {
 		return event(second(at), "StatefulSet/shop/web", "SuccessfulDelete", "delete Pod web-1 in StatefulSet web successful")
 	}
+	notice := event(second(105), "Node/ip-1", "SpotInterruption", "")
+	notice.Source.Component = "aws-node-termination-handler"
 	spot := drained(second(100), "web-aaaaa", "ip-1", "spot")
 	other := func(cause string) events { return drained(second(105), "web-bbbbb", "ip-2", cause) }
 
@@ -109,6 +111,7 @@ func TestWhyPodFromEvents(t *testing.T) {
 		"the eviction names the cause":        {events{event(second(110), web, "Evicted", "Evicted pod: Underutilized")}, "Underutilized Observed "},
 		"the node went without a drain":       {append(events{scheduled(0, "", "ip-1")}, spot...), "SpotInterrupt Inferred ip-1"},
 		"it had stopped long before":          {append(events{killing}, drained(second(900), "web-aaaaa", "ip-1", "spot")...), "no node: "},
+		"a handler drained it on the notice":  {append(events{notice, killing}, drained(second(400), "web-aaaaa", "ip-1", "")...), "SpotInterrupt Inferred ip-1"},
 		"the node went because it was empty":  {append(events{scheduled(0, "", "ip-2")}, other("Empty")...), "no node: "},
 		"a restart while its node drained":    {append(events{scheduled(0, "", "ip-1"), byReplicaSet}, spot...), "no node: ReplicaSet/web"},
 		"a StatefulSet clears an evicted pod": {append(events{scheduled(0, "", "ip-1"), forced, byStatefulSet(115)}, spot...), "SpotInterrupt Observed ip-1"},

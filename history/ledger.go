@@ -80,6 +80,14 @@ func (t *Termination) same(other *Termination) bool {
 
 func (t *Termination) goneBefore(at time.Time) bool { return !t.Gone.IsZero() && t.Gone.Before(at) }
 
+// began counts from the cloud's notice, on which a handler may drain the node long before its claim is deleted.
+func (t *Termination) began() time.Time {
+	if t.Cause.Involuntary() {
+		return kube.Earliest(t.Time, t.NoticeTime)
+	}
+	return t.Time
+}
+
 // clockSkew is how far apart two components may date one moment.
 const clockSkew = 2 * time.Second
 

@@ -157,7 +157,7 @@ func (l *ledger) byLastNode(events podEvents, live liveObjects) *PodEnd {
 	const notice = 3 * time.Minute
 	stopped := last.Reason == reasonKilling && strings.HasPrefix(last.Message, "Stopping container")
 	switch {
-	case next != nil && stopped && next.Time.Sub(seen) > notice:
+	case next != nil && stopped && next.began().Sub(seen) > notice:
 		return &PodEnd{Time: seen, Message: "It was stopped before its node " + name + " began to go, and no Event shows that Karpenter evicted it."}
 	case next != nil && next.Cause == interruption.Empty && !next.underWayAt(seen):
 		return &PodEnd{Message: "Its node " + name + " was empty, but for DaemonSets' pods, when Karpenter removed it."}

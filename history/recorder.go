@@ -166,12 +166,8 @@ func (r *Recorder) addPods(pods []*corev1.Pod, now time.Time) {
 			continue
 		}
 		ending[e.Node] = append(ending[e.Node], e)
-		began := e.Time
-		if e.Cause.Involuntary() {
-			began = kube.Earliest(began, e.NoticeTime)
-		}
 		for pod, at := range r.gonePods[e.Node] {
-			if !at.Before(began) && !e.goneBefore(at.Add(-clockSkew)) {
+			if !at.Before(e.began()) && !e.goneBefore(at.Add(-clockSkew)) {
 				e.addPod(pod)
 			}
 		}

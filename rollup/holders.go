@@ -33,7 +33,7 @@ func (x *index) holders(claims []NodeClaim) []Holder {
 		for _, b := range claim.Blockers {
 			var ref corev1.ObjectReference
 			switch pdb, pod := pdbs[b.Object], pods[b.Object]; {
-			case b.Passing:
+			case b.Passing || x.isJustUsedUp(b):
 				continue
 			case b.Kind == BlockerPDB && pdb != nil:
 				ref = corev1.ObjectReference{APIVersion: "policy/v1", Kind: string(BlockerPDB), Namespace: pdb.Namespace, Name: pdb.Name, UID: pdb.UID}
@@ -66,6 +66,11 @@ func (x *index) holders(claims []NodeClaim) []Holder {
 			cmp.Compare(a.Object.Name, b.Object.Name), cmp.Compare(a.Object.UID, b.Object.UID))
 	})
 	return holders
+}
+
+// isJustUsedUp is true of a PDB while any of its pods restarts, as in the team's own deployment.
+func (x *index) isJustUsedUp(b Blocker) bool {
+	return b.PDB != nil && !b.PDB.Permanent && x.Now.Sub(x.pdbs().Named(b.Object).Since) <= podStarts
 }
 
 // lookUpBlockers finds the objects that blockers of these kinds name, without indexing all the others.

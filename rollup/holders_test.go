@@ -2,11 +2,13 @@ package rollup_test
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -44,4 +46,19 @@ func TestAHealthyRolloutHasNoHolder(t *testing.T) {
 	w.Expect(w.claimRow(web1).Blockers).To(ContainElement(And(HaveField("Kind", rollup.BlockerPDB), HaveField("Passing", true))))
 	names, _ := holders(w)
 	w.Expect(names).To(BeEmpty())
+}
+
+func TestATeamsOwnDeploymentMakesNoHolder(t *testing.T) {
+	w := rolling(t)
+	w.budgets(v1.Budget{Nodes: "0"})
+	w.pod(web1, "shop")
+	w.pdb("shop", "shop", 0).Status = policyv1.PodDisruptionBudgetStatus{
+		ExpectedPods: 3, CurrentHealthy: 2, DesiredHealthy: 2,
+		Conditions: []metav1.Condition{{Type: policyv1.DisruptionAllowedCondition, LastTransitionTime: w.ago(time.Second)}},
+	}
+	names, _ := holders(w)
+	w.Expect(names).To(BeEmpty())
+	w.wait(5 * time.Minute)
+	names, _ = holders(w)
+	w.Expect(names).To(ConsistOf("policy/v1 PodDisruptionBudget default/shop"))
 }

@@ -10,7 +10,6 @@ import (
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/nodedrift/nodedrift/internal/kube"
-	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/workload"
 )
 
@@ -34,10 +33,11 @@ func (o openValues) touches(path string) bool {
 // stranded however they turn out, and a placeholder in a tag does not switch that check off.
 func (c *evaluation) widened(pool workload.Pool, m manifests) workload.Pool {
 	name, ref := pool.NodePool.Name, kube.ClassOf(pool.NodePool)
-	open, rules := m.open[poolReference(name)], c.Options.Providers.For(ref.GroupKind())
-	if class := m.open[ref]; class.touches("spec."+rules.FamilyField) || class.touches("spec.kubelet") ||
-		slices.ContainsFunc(rules.Checks, func(check provider.Check) bool { return class.touches("spec." + check.Selector) }) {
-		pool.NodeClass = nil
+	open := m.open[poolReference(name)]
+	if class := m.open[ref]; class.touches("spec.kubelet.kubeReserved") {
+		pool.NodeClass, pool.Widened = nil, true
+	} else {
+		pool.NodeClass = class.withoutGuesses(pool.NodeClass)
 	}
 	if !slices.ContainsFunc([]string{labelsPath, requirementsPath, taintsPath, classRefPath, "spec.limits", "spec.replicas"}, open.touches) {
 		return pool
@@ -59,6 +59,21 @@ func (c *evaluation) widened(pool workload.Pool, m manifests) workload.Pool {
 		pool.NodePool.Spec.Limits = nil
 	}
 	return pool
+}
+
+// withoutGuesses blanks the fields of a class's spec that have an open value. Only the others then bound its nodes.
+func (o openValues) withoutGuesses(class *unstructured.Unstructured) *unstructured.Unstructured {
+	if class == nil || !o.touches("spec") {
+		return class
+	}
+	class = class.DeepCopy()
+	spec, _ := class.Object["spec"].(map[string]any)
+	for field := range spec {
+		if field != "kubelet" && o.touches("spec."+field) {
+			spec[field] = KnownAfterApply
+		}
+	}
+	return class
 }
 
 // labelKeys returns the keys of a pool's labels and requirements that have an open value, and false if a key may be open too.

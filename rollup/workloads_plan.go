@@ -46,7 +46,9 @@ func (c *evaluation) plannedWorkloads(plans []*poolPlan, m manifests) []workload
 		switch name := p.row.Name; {
 		case p.row.Action == ActionNone:
 			continue
-		case p.row.Action == ActionDelete || p.pool == nil:
+		case p.row.Action != ActionDelete && p.pool == nil:
+			// The input lacks it, so it stays as unknown as it is today.
+		case p.row.Action == ActionDelete:
 			if today, exists := pools[name]; exists {
 				deleted = append(deleted, today)
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/awslabs/operatorpkg/status"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -151,6 +152,11 @@ func TestNothingIsStrandedWithoutProof(t *testing.T) {
 			w.dropPool("not-in")
 			unchecked(w, "label-dropped", "PoolNotChecked")
 		},
+		"a pool left out, whose class is edited": func(w *world) {
+			w.dropPool("not-in")
+			plan := w.plan(set(set(w.class().DeepCopy(), "status", ""), "spec.tags", `{"team": "new"}`))
+			w.Expect(graveRisks(plan.Workloads)).To(HaveKeyWithValue("not-in", BeEmpty()))
+		},
 		"a node that is not Karpenter's": func(w *world) {
 			w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "managed-1", Labels: map[string]string{"team": "shop"}}})
 			unchecked(w, "label-dropped", "OnlyExistingNodes")
@@ -210,6 +216,14 @@ func TestPoolsAreTakenAsTheyWillBe(t *testing.T) {
 			class := set(w.class().DeepCopy(), "status", "")
 			w.Expect(unstructured.SetNestedSlice(class.Object, terms, "spec", "subnetSelectorTerms")).To(Succeed())
 			w.Expect(graveRisks(w.plan(class).Workloads)).To(HaveKeyWithValue("volume-zone", ConsistOf(workload.Stranded)))
+			for path, open := range map[string]string{
+				"spec.securityGroupSelectorTerms": `[{"tags": {"cluster": "${CLUSTER}"}}]`, "spec.amiSelectorTerms": `[{"alias": "al2023@${VERSION}"}]`,
+			} {
+				w.Expect(graveRisks(w.plan(set(class.DeepCopy(), path, open)).Workloads)).To(HaveKeyWithValue("volume-zone", ConsistOf(workload.Stranded)), path)
+			}
+			found := w.plan(set(class, "spec.subnetSelectorTerms", `[{"id": "${SUBNET}"}]`))
+			w.Expect(graveRisks(found.Workloads)).To(HaveKeyWithValue("volume-zone", BeEmpty()))
+			w.Expect(warningCodes(found.WarningDetails)).To(ContainElement("ZonesNotChecked"))
 		},
 		"a pool that can launch nothing": func(w *world) {
 			for _, requirements := range []string{
@@ -309,6 +323,10 @@ func TestTakingAwayThePoolThatDriftedNodesPodsWereToMoveToStrands(t *testing.T) 
 		w.Expect(graveRisks(plan.Workloads)).To(Equal(stranded("other-pool")))
 		w.Expect(plan.Workloads[0].Risks[0].Remedy).To(ContainSubstring("other-pool-spare"))
 	}
+
+	w.pool("other-pool-spare").Spec.Limits = v1.Limits{corev1.ResourceCPU: resource.MustParse("0")}
+	w.Expect(graveRisks(w.report().Workloads)).To(Equal(stranded("other-pool")))
+	w.Expect(w.preview(deletion).Workloads).To(BeEmpty(), "a pool that has no room today is no loss")
 }
 
 func TestHazardsWithoutDrift(t *testing.T) {

@@ -137,10 +137,17 @@ func TestAssess(t *testing.T) {
 		{"a PDB that keeps one up", func(s *scene) { s.addPod(s.Nodes[0].Node); s.addPDB(1, 2) }, "[] []"},
 		{"a PDB that wants all", func(s *scene) { s.addPDB(1, 1) }, "[Blocks] []"},
 		{"a PDB that also counts a pod that has failed", func(s *scene) {
-			s.addPod(s.Nodes[0].Node).Status.Phase = corev1.PodFailed
+			pod := s.addPod(s.Nodes[0].Node)
+			pod.Status.Phase, pod.OwnerReferences = corev1.PodFailed, nil
 			s.addPDB(1, 2)
 			s.pdbs[0].Spec.MinAvailable = new(intstr.FromInt32(1))
 		}, "[Blocks] []"},
+		{"a PDB that counts a pod which its StatefulSet is replacing", func(s *scene) {
+			s.addPod(s.Nodes[0].Node)
+			s.addPod(s.Nodes[0].Node).Status.Phase = corev1.PodSucceeded
+			s.addPDB(2, 3)
+			s.pdbs[0].Spec.MinAvailable = new(intstr.FromInt32(2))
+		}, "[] []"},
 		{"a PDB without a status", func(s *scene) { s.addPDB(0, 0) }, "[] [PodDisruptionBudgetNotCounted]"},
 		{"two PDBs", func(s *scene) { s.addPDB(0, 1); s.addPDB(0, 1) }, "[Blocks] []"},
 		{"do-not-disrupt", func(s *scene) { s.annotate("true") }, "[Blocks] []"},

@@ -107,7 +107,8 @@ func NewPDBs(budgets []*policyv1.PodDisruptionBudget, pods []*corev1.Pod) PDBs {
 		x.byNamespace[namespace] = newNamespacePDBs(pdbs)
 	}
 	for _, pod := range pods {
-		if podutil.IsTerminal(pod) {
+		// One that is being deleted, or whose StatefulSet is about to replace it, counts for a moment only.
+		if podutil.IsTerminal(pod) && pod.DeletionTimestamp == nil && !podutil.IsOwnedByStatefulSet(pod) {
 			for _, p := range x.Of(pod) {
 				p.discountFinishedPod()
 			}

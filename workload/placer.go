@@ -71,14 +71,17 @@ func newPlacer(in Input, simulated bool) *placer {
 	for _, pool := range pools {
 		o := p.newOffer(pool, ofPool[pool.NodePool.Name])
 		if pool.Before != nil {
-			o.before = p.newOffer(*pool.Before, o.nodes)
-			p.former, o.daemons = append(p.former, o.before), p.daemonRequests(o.nodes)
+			o.before, o.daemons = p.newOffer(*pool.Before, o.nodes), p.daemonRequests(o.nodes)
+			p.former = append(p.former, new(*o.before))
 		}
 		p.applyLimits(o)
 		p.offers, p.byPool[o.name] = append(p.offers, o), o
 	}
 	for _, pool := range in.DeletedPools {
 		p.former = append(p.former, p.newOffer(pool, ofPool[pool.NodePool.Name]))
+	}
+	for _, o := range p.former {
+		p.applyLimits(o)
 	}
 	return p
 }

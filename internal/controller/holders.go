@@ -48,7 +48,7 @@ func (h *holderEvents) set(holders []rollup.Holder) {
 	h.messages = messages
 }
 
-// keepVisible writes only if the Event is missing or about to expire. Any write restarts its time to live.
+// keepVisible writes only if the Event is missing, outdated or about to expire. Any write restarts its time to live.
 func (h *holderEvents) keepVisible(ctx context.Context, ref corev1.ObjectReference, now time.Time) (time.Duration, error) {
 	h.mutex.Lock()
 	message := h.messages[ref]
@@ -64,7 +64,7 @@ func (h *holderEvents) keepVisible(ctx context.Context, ref corev1.ObjectReferen
 	case apierrors.IsNotFound(err):
 		want.InvolvedObject = h.withUID(ctx, ref)
 		err = h.api.Create(ctx, want, client.FieldOwner(component))
-	case err == nil && now.Sub(have.LastTimestamp.Time) > eventTTL-2*checkEvery:
+	case err == nil && (have.Message != want.Message || now.Sub(have.LastTimestamp.Time) > eventTTL-2*checkEvery):
 		patch := client.MergeFrom(have.DeepCopy())
 		have.Message, have.LastTimestamp, have.Count = want.Message, want.LastTimestamp, have.Count+1
 		err = h.api.Patch(ctx, have, patch, client.FieldOwner(component))

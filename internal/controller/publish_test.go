@@ -110,6 +110,11 @@ func TestAHolderHasOneEventThatStaysVisible(t *testing.T) {
 	}
 	g.Expect(events.Items[0].Count).To(BeEquivalentTo(4), "the first write, and one for each hour")
 
+	h.set([]rollup.Holder{{Object: pdb, Message: "It holds 1 node."}})
+	g.Expect(h.keepVisible(t.Context(), pdb, at(3*3600))).To(Equal(checkEvery))
+	g.Expect(h.api.List(t.Context(), &events)).To(Succeed())
+	g.Expect(events.Items).To(ConsistOf(HaveField("Message", "It holds 1 node.")))
+
 	h.set(nil)
 	g.Expect(h.keepVisible(t.Context(), pdb, at(5*3600))).To(BeZero())
 }

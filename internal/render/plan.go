@@ -74,7 +74,8 @@ func Plan(plan *rollup.Plan, o Options) *Document {
 				items = append(items, bullet(1, text("%s: %s", effect, o.some(names, 5))))
 			}
 		}
-		if p.Counts.WillDrift+p.Counts.MayDrift > 0 {
+		// A pool that the input lacks has no budget, not even one that holds its nodes.
+		if known := p.Budget.Allowed > 0 || p.Budget.Unlimited || len(p.Blockers) > 0; known && p.Counts.WillDrift+p.Counts.MayDrift > 0 {
 			items = append(append(items, bullet(1, span{text: o.budget(p.Budget, plan.Time)})), o.blockerItems(p.Blockers, plan.Time, false)...)
 			items = append(items, estimateItems(p.Estimate, plan.Time)...)
 		}
