@@ -94,12 +94,12 @@ func lookUpBlockers[T metav1.Object](claims []NodeClaim, objects []T, kinds ...B
 func workloadReference(pod *corev1.Pod) corev1.ObjectReference {
 	top := workload.Of(pod)
 	ref := corev1.ObjectReference{APIVersion: "apps/v1", Kind: top.Kind, Namespace: top.Namespace, Name: top.Name}
-	switch owner := metav1.GetControllerOfNoCopy(pod); {
-	case top.Kind == "Pod":
+	switch owner := metav1.GetControllerOfNoCopy(pod); top.Kind {
+	case "Pod":
 		ref.APIVersion, ref.UID = "v1", pod.UID
-	case top.Kind == owner.Kind:
+	case owner.Kind:
 		ref.APIVersion, ref.UID = owner.APIVersion, owner.UID
-	case top.Kind == "Rollout":
+	case "Rollout":
 		ref.APIVersion = "argoproj.io/v1alpha1"
 	}
 	return ref

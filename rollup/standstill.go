@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutil "sigs.k8s.io/karpenter/pkg/utils/pod"
@@ -112,7 +111,7 @@ func (r *rollout) findEmptyNode(claims []NodeClaim, stalledSince time.Time) {
 		if !isFree(&claims[i]) || r.Now.Sub(since) <= quiet {
 			continue
 		}
-		if !slices.ContainsFunc(slices.Collect(r.pods().On(m.podsNode())), func(pod *corev1.Pod) bool { return podutil.IsReschedulable(pod) }) {
+		if !slices.ContainsFunc(slices.Collect(r.pods().On(m.podsNode())), podutil.IsReschedulable) {
 			r.report(Problem{
 				Kind: ProblemKarpenterSilent, Object: "NodeClaim/" + m.claim.Name, Since: since, Remedy: silentRemedy,
 				Message: "it has drifted, it is empty and nothing holds it, yet Karpenter has not removed it",

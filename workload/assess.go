@@ -176,7 +176,7 @@ func (a assessor) misfits(g *group) (out []Misfit, unread doubts) {
 		if slices.Contains(asked, q) || slices.ContainsFunc(out, func(m Misfit) bool { return m.NodePool == q.name }) {
 			continue
 		}
-		asked, unread = append(asked, q), unread|q.demand.doubts&volumesNotRead
+		asked, unread = append(asked, q), unread|q.doubts&volumesNotRead
 		if m, _ := a.fit(q.offer, q.demand); m != nil && m.kind != overLimit && a.fitBefore(q.offer, q.demand) {
 			message, remedy := m.explain(true)
 			out = append(out, Misfit{Workload: g.Ref, Pod: at.pod.Namespace + "/" + at.pod.Name, NodePool: q.name, Message: message, Remedy: remedy})

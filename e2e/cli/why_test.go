@@ -159,7 +159,8 @@ func (n *tenant) deleteClaim() {
 // consolidate empties the pool's other node and pins it, so that the tenant fits there.
 func (n *tenant) consolidate() {
 	for _, claim := range n.pool.Claims(n.t) {
-		if claim.Name != n.claim.Name {
+		// On a busy machine Karpenter may have launched a spare, which has no node yet.
+		if claim.Name != n.claim.Name && claim.Status.NodeName != "" {
 			cluster.Kubectl(n.t, "annotate", "node", claim.Status.NodeName, v1.DoNotDisruptAnnotationKey+"=true")
 		}
 	}

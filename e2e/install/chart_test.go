@@ -102,7 +102,7 @@ func TestTheChartWithEveryOption(t *testing.T) {
 func TestTheChartRefusesMistakes(t *testing.T) {
 	for value, want := range map[string]string{
 		"image.repository=":                               "set image.repository",
-		"flags.tolerence=10%":                             "tolerence",
+		"flags.allowance=10%":                             "allowance",
 		`podAnnotations.karpenter\.sh/do-not-disrupt=yes`: "would block the rollouts",
 	} {
 		NewWithT(t).Expect(install(t, "refused", value)).To(And(HaveField("ExitCode", 1), HaveField("Stderr", ContainSubstring(want))))

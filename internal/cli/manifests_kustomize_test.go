@@ -43,7 +43,7 @@ func TestKustomizeFolders(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			_, got := runWith(t, "", "plan", "--from", awsSteady, "-o", "json", tc.flag, filepath.Join(folderOf(t, tc.files), tc.path)).plan(g)
+			got := runWith(t, "", "plan", "--from", awsSteady, "-o", "json", tc.flag, filepath.Join(folderOf(t, tc.files), tc.path)).effects(g)
 			g.Expect(got).To(Equal(tc.want))
 		})
 	}

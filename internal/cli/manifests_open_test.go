@@ -88,15 +88,15 @@ func TestPlaceholdersAgreeWithTheirValues(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, manifests := NewWithT(t), steadyManifests(t, tc.old, tc.edit)
 			first, second, _ := strings.Cut(tc.values, " ")
-			_, want := planOnSteady(t, strings.ReplaceAll(manifests, "${X}", first)).plan(g)
-			_, other := planOnSteady(t, strings.ReplaceAll(manifests, "${X}", second)).plan(g)
+			want := planOnSteady(t, strings.ReplaceAll(manifests, "${X}", first)).effects(g)
+			other := planOnSteady(t, strings.ReplaceAll(manifests, "${X}", second)).effects(g)
 			for claim := range ofAll("") {
 				if want[claim] != other[claim] {
 					want[claim] = drift.MayDrift
 				}
 			}
 			got := planOnSteady(t, manifests)
-			_, predicted := got.plan(g)
+			predicted := got.effects(g)
 			g.Expect(predicted).To(Equal(want))
 			if strings.Contains(got.stdout, `"effect": "MayDrift"`) {
 				g.Expect(got.stderr).To(ContainSubstring("${X}"))
@@ -131,7 +131,7 @@ func TestWhatIsAPlaceholder(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			_, got := runWith(t, tc.manifests, "plan", "--from", tc.cluster, "-f", "-", "-o", "json").plan(g)
+			got := runWith(t, tc.manifests, "plan", "--from", tc.cluster, "-f", "-", "-o", "json").effects(g)
 			g.Expect(got).To(Equal(tc.want))
 		})
 	}

@@ -24,15 +24,15 @@ func poolCRD(t *testing.T, edits ...string) string {
 
 func TestTheSchemaInTheInputGivesTheDefaults(t *testing.T) {
 	g, omitted := NewWithT(t), steadyManifests(t, "      expireAfter: 720h\n", "")
-	_, got := planOnSteady(t, omitted, "--from", poolCRD(t)).plan(g)
+	got := planOnSteady(t, omitted, "--from", poolCRD(t)).effects(g)
 	g.Expect(got).To(BeEmpty())
 
 	shorter := poolCRD(t, `"default":"720h"`, `"default":"336h"`)
-	_, got = planOnSteady(t, omitted, "--from", shorter).plan(g)
+	got = planOnSteady(t, omitted, "--from", shorter).effects(g)
 	g.Expect(got).To(Equal(ofGeneral(drift.WillDrift)))
 
 	dump := folderOf(t, map[string]string{"dump.json": runWith(t, "", "dump", "--from", awsSteady, "--from", shorter).stdout})
-	_, got = runWith(t, omitted, "plan", "--from", dump, "-f", "-", "-o", "json").plan(g)
+	got = runWith(t, omitted, "plan", "--from", dump, "-f", "-", "-o", "json").effects(g)
 	g.Expect(got).To(Equal(ofGeneral(drift.WillDrift)), "a dump carries it")
 }
 

@@ -85,7 +85,7 @@ func TestTerraformPlans(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
 			got := planOnSteady(t, terraformPlan(tc.resource))
-			_, predicted := got.plan(g)
+			predicted := got.effects(g)
 			g.Expect(predicted).To(Equal(tc.want))
 			g.Expect(got.stderr).To(ContainSubstring(tc.warning))
 		})

@@ -33,14 +33,15 @@ func runWith(t testing.TB, stdin string, args ...string) result {
 	return result{code, stdout.String(), stderr.String()}
 }
 
-func (r result) plan(g Gomega) (plan rollup.Plan, effects map[string]drift.Effect) {
+func (r result) effects(g Gomega) map[string]drift.Effect {
+	var plan rollup.Plan
 	g.Expect(r.code).To(BeZero(), r.stderr)
 	g.Expect(json.Unmarshal([]byte(r.stdout), &plan)).To(Succeed())
-	effects = map[string]drift.Effect{}
+	effects := map[string]drift.Effect{}
 	for _, claim := range plan.NodeClaims {
 		effects[claim.Name] = claim.Effect
 	}
-	return plan, effects
+	return effects
 }
 
 func failWith(message string) OmegaMatcher {
@@ -78,7 +79,7 @@ func TestManifestsAsTheyAreKept(t *testing.T) {
 					g.Expect(got.stdout + got.stderr).NotTo(ContainSubstring(tc.Omits))
 				}
 				if tc.Exit == 0 {
-					_, effects := got.plan(g)
+					effects := got.effects(g)
 					g.Expect(effects).To(Equal(tc.Effects), tc.About)
 				}
 			})

@@ -52,7 +52,7 @@ func (e *evaluator) addTo(mgr manager.Manager) error {
 
 func (e *evaluator) evaluate(ctx context.Context, _ struct{}) (time.Duration, error) {
 	// The queues start one by one, and an Event sent before its own has would be lost.
-	if !e.announcer.queue.serving() || !e.holders.queue.serving() || e.cache.Current() != nil {
+	if !e.announcer.queue.serving() || !e.holders.queue.serving() || !e.cache.Current() {
 		return shortly, nil
 	}
 	now := time.Now()

@@ -68,7 +68,7 @@ func (q *queue[K]) serve(mgr manager.Manager, c *cluster, w work[K]) error {
 		return err
 	}
 	return ctrl.Watch(source.TypedFunc[K](func(ctx context.Context, inner workqueue.TypedRateLimitingInterface[K]) error {
-		if !cache.WaitForCacheSync(ctx.Done(), func() bool { return c.cache.Current() == nil }) {
+		if !cache.WaitForCacheSync(ctx.Done(), c.cache.Current) {
 			return ctx.Err()
 		}
 		q.inner.Store(&inner)

@@ -79,7 +79,7 @@ func (r *snapshotReconciler) reconcile(ctx context.Context, name string) (time.D
 	if recorded && !lost || wouldSpread {
 		return 0, nil
 	}
-	if r.cache.Current() != nil {
+	if !r.cache.Current() {
 		return 10 * shortly, nil
 	}
 	now := time.Now()

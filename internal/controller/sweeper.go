@@ -30,7 +30,7 @@ func (s *sweeper) addTo(mgr manager.Manager) error {
 }
 
 func (s *sweeper) sweep(ctx context.Context, _ struct{}) (time.Duration, error) {
-	if s.cache.Current() != nil {
+	if !s.cache.Current() {
 		return shortly, nil
 	}
 	used := map[string]bool{}

@@ -176,11 +176,11 @@ func (f *feed) warningCode() string {
 	return "ListRefused"
 }
 
-// Current returns nil when Input would succeed.
-func (c *Cache) Current() error {
+// Current reports whether Input would succeed.
+func (c *Cache) Current() bool {
 	c.mutex.RLock()
 	defer c.mutex.RUnlock()
-	return c.outOfDate()
+	return c.outOfDate() == nil
 }
 
 // Watching returns nil when the cache is current, and whatever it can list it also watches.

@@ -89,7 +89,7 @@ func (s *Set) addTerraform(name string, text []byte) (bool, error) {
 	case err != nil && (planStart.Match(text) || bytes.Contains(text, []byte(`"planned_values"`))):
 		return false, fmt.Errorf("%s looks like a Terraform plan, but is cut short, altered or mixed with other output: %s, and nothing else", name, showJSON)
 	case err != nil || p.FormatVersion == "":
-		return false, nil
+		return false, nil //nolint:nilerr // It is not a plan, and may be a manifest.
 	case p.PlannedValues == nil && p.ResourceChanges == nil:
 		return false, fmt.Errorf("%s is Terraform's state, not a plan: %s", name, showJSON)
 	case !strings.HasPrefix(p.FormatVersion, "1.") && !strings.HasPrefix(p.FormatVersion, "0."):

@@ -73,7 +73,7 @@ func (r *Recorder) Start(ctx context.Context) error {
 		}
 		cancel()
 		if stopping {
-			return nil
+			return nil //nolint:nilerr // Being stopped is no failure.
 		}
 		select {
 		case <-ctx.Done():

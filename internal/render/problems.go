@@ -1,6 +1,8 @@
 package render
 
 import (
+	"slices"
+
 	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/rollup"
 )
@@ -26,7 +28,7 @@ func (d *Document) problems(report *rollup.Report, o Options) {
 			first, shown[p.Kind] = append(first, p), true
 		}
 	}
-	all := append(first, rest...)
+	all := slices.Concat(first, rest)
 	most := o.most(len(all), max(len(first), 8))
 	var items []item
 	for _, p := range all[:most] {

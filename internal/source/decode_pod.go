@@ -60,7 +60,8 @@ func (d *decoder) podSpec(s *jsonscan.Scanner, spec *corev1.PodSpec) {
 		affinity *corev1.Affinity
 		volumes  []corev1.Volume
 	)
-	start, common := s.Start(), append(d.podSpecs.kept[:0], '{')
+	start, common := s.Start(), d.podSpecs.kept[:0]
+	common = append(common, '{')
 	for m := s.Object(); m.Next(); {
 		switch string(m.Key) {
 		case "nodeName":
@@ -73,8 +74,8 @@ func (d *decoder) podSpec(s *jsonscan.Scanner, spec *corev1.PodSpec) {
 			common = projectMember(s, &m, podSpecPaths, common)
 		}
 	}
-	d.podSpecs.kept = append(common, '}')
-	*spec = d.podSpecs.of(s, start, d.podSpecs.kept)
+	common = append(common, '}')
+	*spec, d.podSpecs.kept = d.podSpecs.of(s, start, common), common
 	spec.NodeName, spec.Affinity, spec.Volumes = nodeName, affinity, volumes
 }
 
