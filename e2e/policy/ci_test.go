@@ -122,5 +122,5 @@ func TestRBACIsReadOnly(t *testing.T) {
 			rules = append(rules, role.Rules...)
 		}
 	}
-	g.Expect(rules).To(HaveEach(HaveField("Verbs", ConsistOf("get", "list"))))
+	g.Expect(rules).To(HaveEach(HaveField("Verbs", HaveEach(BeElementOf("get", "list")))))
 }
