@@ -69,7 +69,7 @@ func (events podEvents) lastEnd() (last *corev1.Event) {
 		switch {
 		case e.Reason == reasonScheduled && last != nil && e.InvolvedObject.UID != last.InvolvedObject.UID:
 			evicted = false
-		case e.Reason == reasonEvicted || byKarpenter(e):
+		case byKarpenter(e) || byAnother(e):
 			last, evicted = e, true
 		case e.Reason == reasonDeleted && !evicted:
 			last = e
@@ -91,7 +91,7 @@ func (l *ledger) explain(e *corev1.Event, node string) *PodEnd {
 	case scaledDown(e) || e.Reason == reasonDeleted && len(found) == 0:
 		end.DeletedBy = e.InvolvedObject.Kind + "/" + e.InvolvedObject.Name
 		end.Message = fmt.Sprintf("Its %s %s deleted it, as in a restart, an update or a scale-down.", e.InvolvedObject.Kind, e.InvolvedObject.Name)
-	case e.Reason == reasonEvicted && !byKarpenter(e):
+	case byAnother(e):
 		end.Message = "It was evicted, but not by Karpenter: " + kube.Shorten(e.Message)
 	case len(found) == 1 && node != "":
 		end.Termination = &found[0].Termination
@@ -153,23 +153,42 @@ func (l *ledger) byLastNode(events podEvents, live liveObjects) *PodEnd {
 			next = e
 		}
 	}
-	// The kubelet or a handler may stop pods during the cloud's two minutes of notice.
-	const notice = 3 * time.Minute
 	stopped := last.Reason == reasonKilling && strings.HasPrefix(last.Message, "Stopping container")
 	switch {
-	case next != nil && stopped && next.began().Sub(seen) > notice:
+	case next != nil && stopped && seen.Before(next.firstStop()):
 		return &PodEnd{Time: seen, Message: "It was stopped before its node " + name + " began to go, and no Event shows that Karpenter evicted it."}
 	case next != nil && next.Cause == interruption.Empty && !next.underWayAt(seen):
 		return &PodEnd{Message: "Its node " + name + " was empty, but for DaemonSets' pods, when Karpenter removed it."}
 	case next != nil:
-		t := next.Termination
-		if last.Reason != reasonKilling || !t.underWayAt(seen) {
-			t.Evidence, t.Message = weakened(t.Evidence), "The pod ran on that node, but nothing shows that it was still there. "+t.Message
-		}
-		return &PodEnd{Termination: &t}
+		return next.took(stopped, seen)
 	}
 	if node := live.nodes[name]; node != nil && node.DeletionTimestamp == nil && !node.CreationTimestamp.After(seen) {
 		return &PodEnd{Message: "Its node " + name + " is still there, and no Event shows that Karpenter evicted it."}
 	}
 	return nil
+}
+
+// firstStop is the earliest that a node's end can have stopped a pod. Karpenter evicts none before it deletes
+// the claim, but the kubelet or a handler may act on the cloud's two minutes of notice, which may have left no Event.
+func (t *Termination) firstStop() time.Time {
+	if t.Cause.Involuntary() || t.Cause == interruption.Unknown {
+		return t.began().Add(-3 * time.Minute)
+	}
+	return t.Time.Add(-clockSkew)
+}
+
+// took ties a pod to the end of the node on which it was last seen, running or being stopped.
+func (e *entry) took(stopped bool, seen time.Time) *PodEnd {
+	t := e.Termination
+	end := &PodEnd{Termination: &t}
+	switch {
+	case !stopped:
+		t.Evidence, t.Message = weakened(t.Evidence), "The pod ran on that node, but nothing shows that it was still there. "+t.Message
+	case seen.Before(t.began().Add(-clockSkew)):
+		end.Time = seen
+		t.Evidence, t.Message = weakened(t.Evidence), "The pod was stopped shortly before that node began to go, and no Event says by what. "+t.Message
+	default:
+		end.Time = seen
+	}
+	return end
 }

@@ -50,6 +50,11 @@ func byKarpenter(e *corev1.Event) bool {
 		e.Reason == reasonDisrupted && strings.HasPrefix(e.Message, "Deleting the pod to accommodate")
 }
 
+// byAnother is true of an eviction by the kubelet, the scheduler or the Vertical Pod Autoscaler.
+func byAnother(e *corev1.Event) bool {
+	return e.Reason == reasonEvicted && !byKarpenter(e) || e.Reason == reasonPreempted || e.Reason == reasonResized
+}
+
 // namedCause is the cause in the Event of an eviction, or "". Karpenter names only its own disruptions there.
 func namedCause(eviction *corev1.Event) interruption.Cause {
 	if cause := interruption.Cause(strings.TrimPrefix(eviction.Message, "Evicted pod: ")); namedInEvictions(cause) {

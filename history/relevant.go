@@ -27,6 +27,8 @@ const (
 	reasonKilling   = "Killing"
 	reasonEvicted   = "Evicted"
 	reasonDisrupted = "Disrupted"
+	reasonPreempted = "Preempted"
+	reasonResized   = "EvictedByVPA"
 	// reasonDeleted is on the pod's owner, and names the pod in its message.
 	reasonDeleted = "SuccessfulDelete"
 )
@@ -34,7 +36,7 @@ const (
 // RelevantEvent reports whether this package could use the Event. Dropping all others changes no answer.
 func RelevantEvent(e *corev1.Event) bool {
 	switch e.Reason {
-	case reasonScheduled, reasonKilling, reasonEvicted, reasonDisrupted:
+	case reasonScheduled, reasonKilling, reasonEvicted, reasonDisrupted, reasonPreempted, reasonResized:
 		return e.InvolvedObject.Kind == "Pod"
 	case reasonDeleted:
 		return true

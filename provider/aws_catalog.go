@@ -14,7 +14,7 @@ import (
 
 func awsCatalog() Catalog {
 	c := ec2Catalog("karpenter.k8s.aws")
-	c.Allows, c.Zones = awsAllows, awsZones
+	c.Allows, c.OneImage, c.Zones = awsAllows, awsOneImage, awsZones
 	c.Reserves = func(class *unstructured.Unstructured) bool {
 		if class == nil {
 			return false
@@ -107,7 +107,11 @@ func (l ec2Labels) ofSize(size string) []corev1.NodeSelectorRequirement {
 
 func awsAllows(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequirement {
 	spec, _ := class.Object["spec"].(map[string]any)
-	out := []corev1.NodeSelectorRequirement{labelIn(v1.CapacityTypeLabelKey, v1.CapacityTypeOnDemand, v1.CapacityTypeSpot, v1.CapacityTypeReserved)}
+	capacityTypes := []string{v1.CapacityTypeOnDemand, v1.CapacityTypeSpot}
+	if spec["capacityReservationSelectorTerms"] != nil {
+		capacityTypes = append(capacityTypes, v1.CapacityTypeReserved)
+	}
+	out := []corev1.NodeSelectorRequirement{labelIn(v1.CapacityTypeLabelKey, capacityTypes...)}
 	if family := awsFamily(spec); strings.HasPrefix(family, "Windows") {
 		out = append(out, labelIn(corev1.LabelOSStable, string(corev1.Windows)))
 	} else if slices.Contains(awsFamilies(), family) {
@@ -115,12 +119,18 @@ func awsAllows(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequ
 	}
 	var architectures []string
 	for _, image := range awsSelected(spec, live, "amiSelectorTerms", "amis") {
-		architectures = append(architectures, awsImageArchitecture(image))
+		architectures = append(architectures, architecture(image))
 	}
 	if len(architectures) > 0 && !slices.Contains(architectures, "") {
 		out = append(out, labelIn(corev1.LabelArchStable, architectures...))
 	}
 	return out
+}
+
+func awsOneImage(class *unstructured.Unstructured) bool {
+	spec, _ := class.Object["spec"].(map[string]any)
+	images := objects(spec["amiSelectorTerms"])
+	return len(images) == 1 && textOf(images[0], "id")+textOf(images[0], "ssmParameter") != ""
 }
 
 func awsZones(class, live *unstructured.Unstructured) (zones []map[string]string) {
@@ -159,14 +169,4 @@ func awsSelected(spec map[string]any, live *unstructured.Unstructured, terms, re
 		out = append(out, entries[i])
 	}
 	return out
-}
-
-func awsImageArchitecture(image map[string]any) string {
-	for _, r := range objects(image["requirements"]) {
-		if values, _ := r["values"].([]any); r["key"] == corev1.LabelArchStable && r["operator"] == "In" && len(values) == 1 {
-			value, _ := values[0].(string)
-			return value
-		}
-	}
-	return ""
 }

@@ -25,6 +25,8 @@ type Catalog struct {
 	// Allows gives what holds of every node that a class can launch. class has the spec in question.
 	// live is a class of the cluster, whose status may or may not describe that spec, or nil.
 	Allows func(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequirement
+	// OneImage reports whether a class selects a single image, and so launches one architecture only.
+	OneImage func(class *unstructured.Unstructured) bool
 	// Zones gives the labels of each zone that such a class can launch in, or nil if that is not known.
 	Zones func(class, live *unstructured.Unstructured) []map[string]string
 }

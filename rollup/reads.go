@@ -103,6 +103,8 @@ var readKinds = []readKind{
 			{Fields: "reason=Killing", History: true},
 			{Fields: "reason=Evicted", History: true},
 			{Fields: "reason=Disrupted", History: true},
+			{Fields: "reason=Preempted", History: true},
+			{Fields: "reason=EvictedByVPA", History: true},
 			{Fields: "reason=SuccessfulDelete", History: true},
 		},
 		Paths: paths(

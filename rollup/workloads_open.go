@@ -34,7 +34,7 @@ func (o openValues) touches(path string) bool {
 func (c *evaluation) widened(pool workload.Pool, m manifests) workload.Pool {
 	name, ref := pool.NodePool.Name, kube.ClassOf(pool.NodePool)
 	open := m.open[poolReference(name)]
-	if class := m.open[ref]; class.touches("spec.kubelet.kubeReserved") {
+	if class := m.open[ref]; class.nameGuessed || slices.Contains(class.paths, "spec") {
 		pool.NodeClass, pool.Widened = nil, true
 	} else {
 		pool.NodeClass = class.withoutGuesses(pool.NodeClass)
@@ -68,10 +68,13 @@ func (o openValues) withoutGuesses(class *unstructured.Unstructured) *unstructur
 	}
 	class = class.DeepCopy()
 	spec, _ := class.Object["spec"].(map[string]any)
-	for field := range spec {
-		if field != "kubelet" && o.touches("spec."+field) {
-			spec[field] = KnownAfterApply
+	for _, path := range o.paths {
+		if steps := strings.FieldsFunc(path, func(r rune) bool { return r == '.' || r == '[' }); spec != nil && len(steps) > 1 && steps[0] == "spec" && steps[1] != "kubelet" {
+			spec[steps[1]] = KnownAfterApply
 		}
+	}
+	if spec != nil && o.touches("spec.kubelet.kubeReserved") {
+		spec["kubelet"] = map[string]any{"kubeReserved": KnownAfterApply}
 	}
 	return class
 }

@@ -23,11 +23,12 @@ const (
 	codeLimitBelowUse        = "LimitBelowUse"
 	codeNodeClassNotFound    = "NodeClassNotFound"
 	codeCannotLaunch         = "CannotLaunch"
+	codeTooFewImages         = "TooFewImages"
 )
 
 // Hazards returns the warnings that say that the change is not harmless, even if it drifts no node.
 func (p *Plan) Hazards() []Warning {
-	codes := []string{codeConsolidationEnabled, codeLimitBelowUse, codeNodeClassNotFound, codeCannotLaunch}
+	codes := []string{codeConsolidationEnabled, codeLimitBelowUse, codeNodeClassNotFound, codeCannotLaunch, codeTooFewImages}
 	return slices.DeleteFunc(slices.Clone(p.WarningDetails), func(w Warning) bool { return !slices.Contains(codes, w.Code) })
 }
 

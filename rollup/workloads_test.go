@@ -218,6 +218,7 @@ func TestPoolsAreTakenAsTheyWillBe(t *testing.T) {
 			w.Expect(graveRisks(w.plan(class).Workloads)).To(HaveKeyWithValue("volume-zone", ConsistOf(workload.Stranded)))
 			for path, open := range map[string]string{
 				"spec.securityGroupSelectorTerms": `[{"tags": {"cluster": "${CLUSTER}"}}]`, "spec.amiSelectorTerms": `[{"alias": "al2023@${VERSION}"}]`,
+				"spec.kubelet": `{"kubeReserved": {"cpu": "${CPU}"}}`,
 			} {
 				w.Expect(graveRisks(w.plan(set(class.DeepCopy(), path, open)).Workloads)).To(HaveKeyWithValue("volume-zone", ConsistOf(workload.Stranded)), path)
 			}
@@ -231,6 +232,7 @@ func TestPoolsAreTakenAsTheyWillBe(t *testing.T) {
 				`{"key": "topology.k8s.aws/zone-id", "operator": "In", "values": ["use1-az1"]}`,
 				`{"key": "kubernetes.io/os", "operator": "In", "values": ["windows"]}`,
 				`{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["ondemand"]}`,
+				`{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["reserved"]}`,
 				`{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}, {"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}`,
 			} {
 				plan := w.plan(set(w.scenarioEdit("at-limit"), "spec.template.spec.requirements", "["+requirements+"]"))
@@ -243,9 +245,32 @@ func TestPoolsAreTakenAsTheyWillBe(t *testing.T) {
 				subnet := entry.(map[string]any)
 				pool := set(w.scenarioEdit("volume-zone"), "spec.template.spec.requirements",
 					`[{"key": "topology.k8s.aws/zone-id", "operator": "In", "values": ["`+subnet["zoneID"].(string)+`"]}]`)
-				risks := graveRisks(w.plan(set(pool, "spec.template.metadata.labels.release", `"new"`)).Workloads)
-				w.Expect(slices.Contains(risks["volume-zone"], workload.Stranded)).To(Equal(subnet["zone"] != "us-west-2b"), "%v", subnet)
+				found := w.plan(set(pool, "spec.template.metadata.labels.release", `"new"`)).Workloads
+				blamesThePool := slices.ContainsFunc(found[0].Risks, func(r workload.Risk) bool {
+					return r.Kind == workload.Stranded && strings.Contains(r.Message, "volume-zone will have topology.k8s.aws/zone-id=")
+				})
+				w.Expect(blamesThePool).To(Equal(subnet["zone"] != "us-west-2b"), "%v", subnet)
 			}
+		},
+		"reserved capacity, from a class that has some": func(w *world) {
+			pool := set(w.scenarioEdit("at-limit"), "spec.template.spec.requirements", `[{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["reserved"]}]`)
+			for _, terms := range []string{`[{"id": "cr-0123"}]`, `"` + rollup.KnownAfterApply + `"`} {
+				class := set(set(w.class().DeepCopy(), "status", ""), "spec.capacityReservationSelectorTerms", terms)
+				w.Expect(graveRisks(w.plan(pool, class).Workloads)).To(HaveKeyWithValue("at-limit", BeEmpty()), terms)
+			}
+		},
+		"one new image for two architectures": func(w *world) {
+			hazards := func(terms string) []string {
+				class := set(set(w.class().DeepCopy(), "status", ""), "spec.amiFamily", `"AL2023"`)
+				return warningCodes(w.plan(set(class, "spec.amiSelectorTerms", terms)).Hazards())
+			}
+			for _, claim := range w.NodeClaims {
+				claim.Labels["kubernetes.io/arch"] = "amd64"
+			}
+			w.Expect(hazards(`[{"id": "ami-0a"}]`)).To(BeEmpty())
+			w.NodeClaims[0].Labels["kubernetes.io/arch"] = "arm64"
+			w.Expect(hazards(`[{"id": "ami-0a"}]`)).To(ConsistOf("TooFewImages"))
+			w.Expect(hazards(`[{"id": "ami-0a"}, {"id": "ami-0b"}]`)).To(BeEmpty())
 		},
 		"subnets that only the cloud knows": func(w *world) {
 			plan := w.plan(set(set(w.class().DeepCopy(), "status", ""), "spec.subnetSelectorTerms", `[{"tags": {"tier": "new"}}]`))

@@ -98,7 +98,7 @@ const (
 	Lost RiskKind = "Lost"
 	// Forced means that a claim's terminationGracePeriod will override a pod's protection.
 	Forced RiskKind = "Forced"
-	// Blocks means that a pod will hold its node for ever, by do-not-disrupt or a PodDisruptionBudget.
+	// Blocks means that a pod keeps its node from being replaced, by do-not-disrupt or a PodDisruptionBudget.
 	Blocks RiskKind = "Blocks"
 	// Outage means that all the pods can be down at once.
 	Outage RiskKind = "Outage"

@@ -82,14 +82,14 @@ func (m *miss) explain(isNew bool) (message, remedy string) {
 		}
 		return fmt.Sprintf("%s is tied to the node %s", who, kube.SomeOf(slices.Sorted(slices.Values(m.need.Values())))), remedy
 	}
-	need, ofPool := describe(m.need), m.offer.ofPool[m.need.Key]
+	need, ofPool := describe(m.need), m.offer.ownObstacle(m.need)
 	message = who + " needs " + need
 	switch {
 	case m.have == nil && isNew:
 		message += ", which " + pool + " will no longer have"
 	case m.have == nil:
 		message += ", which " + pool + " does not have"
-	case ofPool != nil && !ofPool.HasIntersection(m.need):
+	case ofPool != nil:
 		message += fmt.Sprintf(", and %s %s %s", pool, has, describe(ofPool))
 	case !m.offer.requirements.Get(m.need.Key).HasIntersection(m.need):
 		pool = kube.ClassName(kube.ClassOf(m.offer.NodePool))

@@ -34,8 +34,12 @@ type offer struct {
 	daemons corev1.ResourceList
 	before  *offer
 	foreign map[string]bool
+	// zones has the labels of each zone of its class.
+	zones []map[string]string
 	// zonesUnknown says that its class limits the zones, and that the objects do not show to which.
 	zonesUnknown bool
+	// losesArchitecture says that its class will serve one of the two that it runs, and that the objects do not show which.
+	losesArchitecture bool
 }
 
 func (p *placer) newOffer(pool Pool, nodes []*node) *offer {
@@ -65,6 +69,8 @@ func (p *placer) newOffer(pool Pool, nodes []*node) *offer {
 	if allows := o.rules.Catalog.Allows; allows != nil && pool.NodeClass != nil {
 		bounds, _ := p.newTerm(allows(pool.NodeClass, pool.LiveNodeClass))
 		o.requirements.Add(bounds...)
+		o.losesArchitecture = o.rules.Catalog.OneImage != nil && o.rules.Catalog.OneImage(pool.NodeClass) &&
+			!scheduling.NewRequirements(bounds...).Has(corev1.LabelArchStable) && p.architectures[class].Len() > 1
 	}
 	o.limitZones()
 	for _, key := range o.labelsOfEveryNode() {
@@ -80,15 +86,14 @@ func (o *offer) limitZones() {
 	if o.rules.Catalog.Zones == nil {
 		return
 	}
-	var zones []map[string]string
 	if o.NodeClass != nil {
-		zones = o.rules.Catalog.Zones(o.NodeClass, o.LiveNodeClass)
+		o.zones = o.rules.Catalog.Zones(o.NodeClass, o.LiveNodeClass)
 	}
-	if o.zonesUnknown = len(zones) == 0; o.zonesUnknown {
+	if o.zonesUnknown = len(o.zones) == 0; o.zonesUnknown {
 		return
 	}
 	var left []map[string]string
-	for _, labels := range zones {
+	for _, labels := range o.zones {
 		allowed := true
 		for key, value := range labels {
 			allowed = allowed && o.ofPool.Get(key).Has(value)
@@ -97,7 +102,7 @@ func (o *offer) limitZones() {
 			left = append(left, labels)
 		}
 	}
-	for key := range zones[0] {
+	for key := range o.zones[0] {
 		values := make([]string, len(left))
 		for i, labels := range left {
 			values[i] = labels[key]
@@ -106,6 +111,25 @@ func (o *offer) limitZones() {
 			o.requirements.Add(scheduling.NewRequirement(key, corev1.NodeSelectorOpIn, values...))
 		}
 	}
+}
+
+// ownObstacle returns the requirement of the pool itself that rules a need out, or nil. For a zone,
+// that may be one on another of its names.
+func (o *offer) ownObstacle(need *scheduling.Requirement) *scheduling.Requirement {
+	if r := o.ofPool[need.Key]; r != nil && !r.HasIntersection(need) {
+		return r
+	}
+	if o.requirements.Get(need.Key).HasIntersection(need) {
+		return nil
+	}
+	for _, labels := range o.zones {
+		for key, value := range labels {
+			if name, named := labels[need.Key]; named && key != need.Key && need.Has(name) && !o.ofPool.Get(key).Has(value) {
+				return o.ofPool[key]
+			}
+		}
+	}
+	return nil
 }
 
 func (o *offer) labelsOfEveryNode() []string {
@@ -155,6 +179,9 @@ type search struct {
 func (s *search) run(have scheduling.Requirements, depth int) {
 	if depth == len(s.demand.clauses) {
 		m, unseen := s.fitInstance(s.offer, s.demand, have)
+		if s.offer.losesArchitecture && have.Get(corev1.LabelArchStable).Len() == 1 {
+			unseen |= tooFewImages
+		}
 		if m != nil {
 			s.fail(m)
 		} else if d := s.assumed | unseen; !s.found || d < s.doubts {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	podutil "sigs.k8s.io/karpenter/pkg/utils/pod"
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
@@ -29,6 +30,8 @@ type placer struct {
 	byPool  map[string]*offer
 	byNode  map[string]*node
 	staying []*node
+	// architectures are those that run today in the pools that will have a class.
+	architectures map[v1.NodeClassReference]sets.Set[string]
 
 	storage       func() storage
 	instanceTypes func() map[string]*instanceType
@@ -42,7 +45,7 @@ func newPlacer(in Input, simulated bool) *placer {
 	p := &placer{
 		Input: &in, simulated: simulated,
 		byPool: map[string]*offer{}, byNode: make(map[string]*node, len(in.Nodes)),
-		demands: map[string]*demand{}, rooms: map[roomKey]*room{},
+		demands: map[string]*demand{}, rooms: map[roomKey]*room{}, architectures: map[v1.NodeClassReference]sets.Set[string]{},
 	}
 	all, ofPool := make([]*node, len(in.Nodes)), map[string][]*node{}
 	for i := range in.Nodes {
@@ -67,6 +70,7 @@ func newPlacer(in Input, simulated bool) *placer {
 		if kind := class.GroupKind(); !slices.ContainsFunc(p.providers, func(r *provider.Rules) bool { return r.NodeClass == kind }) {
 			p.providers = append(p.providers, in.Providers.For(kind))
 		}
+		p.architectures[class] = p.architectures[class].Union(architecturesOf(ofPool[pool.NodePool.Name]))
 	}
 	for _, pool := range pools {
 		o := p.newOffer(pool, ofPool[pool.NodePool.Name])
@@ -84,6 +88,14 @@ func newPlacer(in Input, simulated bool) *placer {
 		p.applyLimits(o)
 	}
 	return p
+}
+
+func architecturesOf(nodes []*node) sets.Set[string] {
+	found := sets.New[string]()
+	for _, n := range nodes {
+		found.Insert(n.claim.Labels[corev1.LabelArchStable])
+	}
+	return found.Delete("")
 }
 
 // daemonRequests is what DaemonSets take on the first of some nodes, and so likely on the next.

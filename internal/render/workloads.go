@@ -55,7 +55,7 @@ func meaning(kind workload.RiskKind) string {
 		workload.Stranded: "nowhere else to run",
 		workload.Lost:     "gone for good",
 		workload.Forced:   "deleted despite its protection",
-		workload.Blocks:   "holds its node for ever",
+		workload.Blocks:   "keeps its node from being replaced",
 		workload.Outage:   "all pods can be down at once",
 	}[kind]
 }
