@@ -94,6 +94,9 @@ func TestWhyPodFromEvents(t *testing.T) {
 	}
 	notice := event(second(105), "Node/ip-1", "SpotInterruption", "")
 	notice.Source.Component = "aws-node-termination-handler"
+	maintenance := event(second(50), "Node/ip-1", "ScheduledEvent", "")
+	maintenance.Source.Component = notice.Source.Component
+	resizedBefore := events{event(second(10), web+"#before", "EvictedByVPA", "Pod was evicted by VPA Updater"), scheduled(20, "", "ip-1")}
 	spot := drained(second(100), "web-aaaaa", "ip-1", "spot")
 	other := func(cause string) events { return drained(second(105), "web-bbbbb", "ip-2", cause) }
 
@@ -116,6 +119,10 @@ func TestWhyPodFromEvents(t *testing.T) {
 		"and just before a consolidation":     {append(events{killing}, drained(second(170), "web-aaaaa", "ip-1", "Underutilized")...), "no node: "},
 		"the scheduler preempted it":          {append(events{killing, event(second(109), web, "Preempted", "Preempted by pod 7f on node ip-1")}, spot...), "no node: "},
 		"an autoscaler resized it":            {append(events{killing, event(second(109), web, "EvictedByVPA", "Pod was evicted by VPA Updater")}, spot...), "no node: "},
+		"and the next lost its node":          {slices.Concat(resizedBefore, spot, events{killing}), "SpotInterrupt Observed ip-1"},
+		"and that without a drain":            {slices.Concat(resizedBefore, spot), "SpotInterrupt Inferred ip-1"},
+		"its successor is running":            {slices.Concat(spot, events{killing, scheduled(200, "#next", "ip-3")}), "SpotInterrupt Observed ip-1"},
+		"it stopped during a long notice":     {append(events{maintenance, killing}, drained(second(900), "web-aaaaa", "ip-1", "")...), "ScheduledChange Inferred ip-1"},
 		"the node went because it was empty":  {append(events{scheduled(0, "", "ip-2")}, other("Empty")...), "no node: "},
 		"a restart while its node drained":    {append(events{scheduled(0, "", "ip-1"), byReplicaSet}, spot...), "no node: ReplicaSet/web"},
 		"a StatefulSet clears an evicted pod": {append(events{scheduled(0, "", "ip-1"), forced, byStatefulSet(115)}, spot...), "SpotInterrupt Observed ip-1"},

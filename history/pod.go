@@ -1,9 +1,9 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,18 +39,24 @@ func WhyPod(in Input, namespace, name string) (*PodEnd, error) {
 	l.update(in, from)
 
 	events := groupPodEvents(in.Events)[pod]
-	last := events.lastEnd()
+	last, succeeded := events.lastEnd()
+	if succeeded {
+		// The successor may have gone with its node, without an Event of its own.
+		if end := l.byNode(events, events[len(events)-1], liveObjects{}); end != nil && end.Termination != nil && !end.Termination.Gone.IsZero() {
+			return end, nil
+		}
+	}
 	switch {
-	case recorded != nil && (last == nil || !recorded.goneBefore(kube.LastSeen(last).Add(-clockSkew)) && !scaledDown(last)):
+	case recorded != nil && (last == nil || recorded.accountsFor(last, events.nodeOf(last), succeeded)):
 		end := &PodEnd{Termination: &recorded.Termination}
 		if last != nil && recorded.underWayAt(kube.LastSeen(last)) {
 			end.Time = kube.LastSeen(last)
 		}
 		return end, nil
-	case last != nil:
+	case last != nil && !stopping(last):
 		return l.explain(last, events.nodeOf(last)), nil
 	case len(events) > 0:
-		if end := l.byLastNode(events, newLiveObjects(in)); end != nil {
+		if end := l.byNode(events, cmp.Or(last, events[len(events)-1]), newLiveObjects(in)); end != nil {
 			return end, nil
 		}
 	}
@@ -61,21 +67,28 @@ func WhyPod(in Input, namespace, name string) (*PodEnd, error) {
 		pod, from.Format(time.RFC3339))
 }
 
-// lastEnd returns the Event of the last eviction or deletion, or nil. A StatefulSet also deletes a
-// pod that was evicted, so an eviction stands until another pod of the name is scheduled.
-func (events podEvents) lastEnd() (last *corev1.Event) {
-	evicted := false
+// lastEnd returns the Event that says most about the last pod that ended, or nil, and whether another
+// of its name was scheduled since. A StatefulSet also deletes a pod that was evicted, so an eviction stands.
+func (events podEvents) lastEnd() (last *corev1.Event, succeeded bool) {
 	for _, e := range events {
+		first := last == nil || succeeded
 		switch {
-		case e.Reason == reasonScheduled && last != nil && e.InvolvedObject.UID != last.InvolvedObject.UID:
-			evicted = false
-		case byKarpenter(e) || byAnother(e):
-			last, evicted = e, true
-		case e.Reason == reasonDeleted && !evicted:
-			last = e
+		case e.Reason == reasonScheduled:
+			succeeded = succeeded || last != nil && e.InvolvedObject.UID != last.InvolvedObject.UID
+		case byKarpenter(e), byAnother(e), stopping(e) && first, e.Reason == reasonDeleted && (first || stopping(last) || last.Reason == reasonDeleted):
+			last, succeeded = e, false
 		}
 	}
-	return last
+	return last, succeeded
+}
+
+// accountsFor reports whether a record that lists a pod's name is still the answer, given the last end in its Events.
+func (e *entry) accountsFor(last *corev1.Event, node string, succeeded bool) bool {
+	at := kube.LastSeen(last)
+	if succeeded && at.Before(e.Time) {
+		return true // The record is of a later pod.
+	}
+	return !e.goneBefore(at.Add(-clockSkew)) && !scaledDown(last) && !byAnother(last) && (node == "" || node == e.Node)
 }
 
 // scaledDown reports a deletion that cannot have followed from anything else. A ReplicaSet deletes
@@ -143,9 +156,8 @@ func weakened(evidence interruption.Evidence) interruption.Evidence {
 	return evidence
 }
 
-// byLastNode answers for a pod that nothing is known to have evicted or deleted, from what became of its node.
-func (l *ledger) byLastNode(events podEvents, live liveObjects) *PodEnd {
-	last := events[len(events)-1]
+// byNode answers for a pod that nothing is known to have evicted or deleted, from what became of the node of its last Event.
+func (l *ledger) byNode(events podEvents, last *corev1.Event, live liveObjects) *PodEnd {
 	name, seen := events.nodeOf(last), kube.LastSeen(last)
 	var next *entry
 	for _, e := range l.byName[name] {
@@ -153,7 +165,7 @@ func (l *ledger) byLastNode(events podEvents, live liveObjects) *PodEnd {
 			next = e
 		}
 	}
-	stopped := last.Reason == reasonKilling && strings.HasPrefix(last.Message, "Stopping container")
+	stopped := stopping(last)
 	switch {
 	case next != nil && stopped && seen.Before(next.firstStop()):
 		return &PodEnd{Time: seen, Message: "It was stopped before its node " + name + " began to go, and no Event shows that Karpenter evicted it."}
@@ -163,7 +175,11 @@ func (l *ledger) byLastNode(events podEvents, live liveObjects) *PodEnd {
 		return next.took(stopped, seen)
 	}
 	if node := live.nodes[name]; node != nil && node.DeletionTimestamp == nil && !node.CreationTimestamp.After(seen) {
-		return &PodEnd{Message: "Its node " + name + " is still there, and no Event shows that Karpenter evicted it."}
+		end := &PodEnd{Message: "Its node " + name + " is still there, and no Event shows that Karpenter evicted it."}
+		if stopped {
+			end.Time = seen
+		}
+		return end
 	}
 	return nil
 }
@@ -184,9 +200,10 @@ func (e *entry) took(stopped bool, seen time.Time) *PodEnd {
 	switch {
 	case !stopped:
 		t.Evidence, t.Message = weakened(t.Evidence), "The pod ran on that node, but nothing shows that it was still there. "+t.Message
-	case seen.Before(t.began().Add(-clockSkew)):
+	// Only a spot notice is so short that whatever stops after it stops because of it.
+	case seen.Before(t.Time.Add(-clockSkew)) && (t.Cause != interruption.SpotInterrupt || seen.Before(t.began().Add(-clockSkew))):
 		end.Time = seen
-		t.Evidence, t.Message = weakened(t.Evidence), "The pod was stopped shortly before that node began to go, and no Event says by what. "+t.Message
+		t.Evidence, t.Message = weakened(t.Evidence), "The pod was stopped before that node began to go, and no Event says by what. "+t.Message
 	default:
 		end.Time = seen
 	}

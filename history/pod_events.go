@@ -55,6 +55,11 @@ func byAnother(e *corev1.Event) bool {
 	return e.Reason == reasonEvicted && !byKarpenter(e) || e.Reason == reasonPreempted || e.Reason == reasonResized
 }
 
+// stopping is true of the kubelet's Event for a pod that ends, whatever ended it, and not for a failed probe.
+func stopping(e *corev1.Event) bool {
+	return e.Reason == reasonKilling && strings.HasPrefix(e.Message, "Stopping container")
+}
+
 // namedCause is the cause in the Event of an eviction, or "". Karpenter names only its own disruptions there.
 func namedCause(eviction *corev1.Event) interruption.Cause {
 	if cause := interruption.Cause(strings.TrimPrefix(eviction.Message, "Evicted pod: ")); namedInEvictions(cause) {

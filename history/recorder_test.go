@@ -47,6 +47,28 @@ func TestRecordsOnlyThePodsThatTheNodeTook(t *testing.T) {
 	g.Expect(err).To(MatchError(ContainSubstring("has no Karpenter node that took one")))
 }
 
+func TestEventsOfAnotherEndOutrankTheRecord(t *testing.T) {
+	g, w := NewWithT(t), newWorld(t)
+	claim := w.launch("web-aaaaa")
+	w.disrupt(claim, "Drifted")
+	w.evict(pod(claim, "shop/db-0"))
+	w.tick()
+	const db = "Pod/shop/db-0"
+	nodeInvolved := func(events ...*corev1.Event) bool {
+		in := w.input()
+		in.Events = append(events, in.Events...)
+		end, err := history.WhyPod(in, "shop", "db-0")
+		g.Expect(err).NotTo(HaveOccurred())
+		return end.Termination != nil
+	}
+	g.Expect(nodeInvolved()).To(BeTrue())
+	g.Expect(nodeInvolved(event(w.now, db+"#next", "Preempted", "Preempted by pod 7f on node ip-2"))).To(BeFalse())
+	g.Expect(nodeInvolved(
+		event(w.now.Add(-10*time.Minute), db+"#before", "Preempted", "Preempted by pod 7f on node ip-2"),
+		event(w.now.Add(-9*time.Minute), db, "Scheduled", "Successfully assigned shop/db-0 to "+claim.Status.NodeName),
+	)).To(BeTrue(), "that was an earlier pod")
+}
+
 func TestRecordsThePodsOfANodeThatHadStoppedAnswering(t *testing.T) {
 	w := newWorld(t)
 	claim := w.launch("web-aaaaa")

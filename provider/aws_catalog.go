@@ -130,7 +130,11 @@ func awsAllows(class, live *unstructured.Unstructured) []corev1.NodeSelectorRequ
 func awsOneImage(class *unstructured.Unstructured) bool {
 	spec, _ := class.Object["spec"].(map[string]any)
 	images := objects(spec["amiSelectorTerms"])
-	return len(images) == 1 && textOf(images[0], "id")+textOf(images[0], "ssmParameter") != ""
+	if len(images) != 1 {
+		return false
+	}
+	one := textOf(images[0], "id") + textOf(images[0], "ssmParameter") + textOf(images[0], "name")
+	return one != "" && !strings.ContainsAny(one, "*?")
 }
 
 func awsZones(class, live *unstructured.Unstructured) (zones []map[string]string) {

@@ -260,17 +260,33 @@ func TestPoolsAreTakenAsTheyWillBe(t *testing.T) {
 			}
 		},
 		"one new image for two architectures": func(w *world) {
-			hazards := func(terms string) []string {
+			hazards := func(terms string, pools ...*unstructured.Unstructured) []string {
 				class := set(set(w.class().DeepCopy(), "status", ""), "spec.amiFamily", `"AL2023"`)
-				return warningCodes(w.plan(set(class, "spec.amiSelectorTerms", terms)).Hazards())
+				return warningCodes(w.plan(append(pools, set(class, "spec.amiSelectorTerms", terms))...).Hazards())
+			}
+			requiring := func(requirements string) *unstructured.Unstructured {
+				return set(w.scenarioEdit("at-limit"), "spec.template.spec.requirements", requirements)
 			}
 			for _, claim := range w.NodeClaims {
 				claim.Labels["kubernetes.io/arch"] = "amd64"
 			}
 			w.Expect(hazards(`[{"id": "ami-0a"}]`)).To(BeEmpty())
-			w.NodeClaims[0].Labels["kubernetes.io/arch"] = "arm64"
-			w.Expect(hazards(`[{"id": "ami-0a"}]`)).To(ConsistOf("TooFewImages"))
-			w.Expect(hazards(`[{"id": "ami-0a"}, {"id": "ami-0b"}]`)).To(BeEmpty())
+			for _, arm := range []string{
+				`[{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}]`,
+				`[{"key": "karpenter.k8s.aws/instance-family", "operator": "In", "values": ["m6g", "c7g"]}]`,
+			} {
+				w.Expect(hazards(`[{"id": "ami-0a"}]`, requiring(arm))).To(ConsistOf("TooFewImages"))
+				w.Expect(hazards(`[{"name": "golden-1"}]`, requiring(arm))).To(ConsistOf("TooFewImages"))
+				w.Expect(hazards(`[{"name": "golden-*"}]`, requiring(arm))).To(BeEmpty())
+				w.Expect(hazards(`[{"id": "ami-0a"}, {"id": "ami-0b"}]`, requiring(arm))).To(BeEmpty())
+			}
+			for _, claim := range w.NodeClaims {
+				if claim.Labels[v1.NodePoolLabelKey] == "at-limit" {
+					claim.Labels["kubernetes.io/arch"] = "arm64"
+				}
+			}
+			amd := requiring(`[{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}]`)
+			w.Expect(hazards(`[{"id": "ami-0a"}]`, amd)).To(BeEmpty(), "the only pool of the other kind moves over")
 		},
 		"subnets that only the cloud knows": func(w *world) {
 			plan := w.plan(set(set(w.class().DeepCopy(), "status", ""), "spec.subnetSelectorTerms", `[{"tags": {"tier": "new"}}]`))

@@ -36,7 +36,7 @@ func (d doubts) warnings(about Ref) []Warning {
 		{foreignLabel, "LabelNotFromPool", "pods need a label that their nodes have and no pool sets: Karpenter launches no node for them, and whether new nodes get that label was not checked"},
 		{unseenInstance, "InstanceTypeNotChecked", "pods will need an instance type that the cluster does not run today, and whether the cloud has one that fits was not checked"},
 		{unknownZones, "ZonesNotChecked", "pods need a certain zone, and the objects do not show in which zones the class will have subnets, so that was not checked"},
-		{tooFewImages, "TooFewImages", "pods need a certain architecture, and their class will have one image for nodes of two, so one architecture gets no more nodes: name an image for each"},
+		{tooFewImages, "TooFewImages", "pods or their pools need a certain architecture, and their class will have one image for nodes of two, so one architecture gets no more nodes: name an image for each"},
 		{uncertainPool, "PoolNotChecked", "pods can only go to a pool with values that are not known yet or cannot be read, so whether they fit it was not checked"},
 		{onlyExistingNodes, "OnlyExistingNodes", "no pool can launch a node for their pods; nodes that stay have room for each workload alone, and whether they keep it was not checked"},
 		{budgetNotCounted, "PodDisruptionBudgetNotCounted", "their PodDisruptionBudget has no status, so whether it ever allows an eviction was not checked"},

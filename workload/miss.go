@@ -100,6 +100,9 @@ func (m *miss) explain(isNew bool) (message, remedy string) {
 	if m.terms > 1 {
 		message += " (no other term of its affinity fits either)"
 	}
+	if ofPool != nil && ofPool.Key != m.need.Key {
+		need = "that zone's " + ofPool.Key
+	}
 	return message, fmt.Sprintf("%s %s in %s%s", allow, need, pool, otherwise)
 }
 

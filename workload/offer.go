@@ -38,8 +38,8 @@ type offer struct {
 	zones []map[string]string
 	// zonesUnknown says that its class limits the zones, and that the objects do not show to which.
 	zonesUnknown bool
-	// losesArchitecture says that its class will serve one of the two that it runs, and that the objects do not show which.
-	losesArchitecture bool
+	// oneUnknownImage says that its class serves a single architecture, and that the objects do not show which.
+	oneUnknownImage bool
 }
 
 func (p *placer) newOffer(pool Pool, nodes []*node) *offer {
@@ -69,8 +69,8 @@ func (p *placer) newOffer(pool Pool, nodes []*node) *offer {
 	if allows := o.rules.Catalog.Allows; allows != nil && pool.NodeClass != nil {
 		bounds, _ := p.newTerm(allows(pool.NodeClass, pool.LiveNodeClass))
 		o.requirements.Add(bounds...)
-		o.losesArchitecture = o.rules.Catalog.OneImage != nil && o.rules.Catalog.OneImage(pool.NodeClass) &&
-			!scheduling.NewRequirements(bounds...).Has(corev1.LabelArchStable) && p.architectures[class].Len() > 1
+		o.oneUnknownImage = o.rules.Catalog.OneImage != nil && o.rules.Catalog.OneImage(pool.NodeClass) &&
+			!scheduling.NewRequirements(bounds...).Has(corev1.LabelArchStable)
 	}
 	o.limitZones()
 	for _, key := range o.labelsOfEveryNode() {
@@ -179,7 +179,7 @@ type search struct {
 func (s *search) run(have scheduling.Requirements, depth int) {
 	if depth == len(s.demand.clauses) {
 		m, unseen := s.fitInstance(s.offer, s.demand, have)
-		if s.offer.losesArchitecture && have.Get(corev1.LabelArchStable).Len() == 1 {
+		if s.offer.oneUnknownImage && s.architectures[kube.ClassOf(s.offer.NodePool)].Len() > 1 && s.offer.soleArchitecture(have) != "" {
 			unseen |= tooFewImages
 		}
 		if m != nil {

@@ -30,7 +30,7 @@ type placer struct {
 	byPool  map[string]*offer
 	byNode  map[string]*node
 	staying []*node
-	// architectures are those that run today in the pools that will have a class.
+	// architectures are those that the pools of a class will ask of it.
 	architectures map[v1.NodeClassReference]sets.Set[string]
 
 	storage       func() storage
@@ -66,11 +66,9 @@ func newPlacer(in Input, simulated bool) *placer {
 
 	pools := slices.SortedFunc(slices.Values(in.Pools), func(a, b Pool) int { return cmp.Compare(a.NodePool.Name, b.NodePool.Name) })
 	for _, pool := range pools {
-		class := kube.ClassOf(pool.NodePool)
-		if kind := class.GroupKind(); !slices.ContainsFunc(p.providers, func(r *provider.Rules) bool { return r.NodeClass == kind }) {
+		if kind := new(kube.ClassOf(pool.NodePool)).GroupKind(); !slices.ContainsFunc(p.providers, func(r *provider.Rules) bool { return r.NodeClass == kind }) {
 			p.providers = append(p.providers, in.Providers.For(kind))
 		}
-		p.architectures[class] = p.architectures[class].Union(architecturesOf(ofPool[pool.NodePool.Name]))
 	}
 	for _, pool := range pools {
 		o := p.newOffer(pool, ofPool[pool.NodePool.Name])
@@ -80,6 +78,8 @@ func newPlacer(in Input, simulated bool) *placer {
 		}
 		p.applyLimits(o)
 		p.offers, p.byPool[o.name] = append(p.offers, o), o
+		class := kube.ClassOf(pool.NodePool)
+		p.architectures[class] = p.architectures[class].Union(o.architectures())
 	}
 	for _, pool := range in.DeletedPools {
 		p.former = append(p.former, p.newOffer(pool, ofPool[pool.NodePool.Name]))
@@ -88,14 +88,6 @@ func newPlacer(in Input, simulated bool) *placer {
 		p.applyLimits(o)
 	}
 	return p
-}
-
-func architecturesOf(nodes []*node) sets.Set[string] {
-	found := sets.New[string]()
-	for _, n := range nodes {
-		found.Insert(n.claim.Labels[corev1.LabelArchStable])
-	}
-	return found.Delete("")
 }
 
 // daemonRequests is what DaemonSets take on the first of some nodes, and so likely on the next.

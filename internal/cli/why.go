@@ -156,7 +156,8 @@ func (a *app) whyPod(ctx context.Context, source whySource, key string, wait tim
 		if owner := metav1.GetControllerOf(pod); owner == nil || owner.Kind != "StatefulSet" || pod.DeletionTimestamp != nil {
 			return
 		}
-		if end, _, _ := ended(); end != nil && (end.Termination != nil || end.DeletedBy != "") {
+		end, _, _ := ended()
+		if end != nil && (end.Termination != nil || end.DeletedBy != "" || !end.Time.IsZero() && end.Time.Before(pod.CreationTimestamp.Add(time.Second))) {
 			answer.Earlier = newPodAnswer(key, end)
 			render.WhyPod(view, key, end, a.clock())
 		}
