@@ -38,15 +38,12 @@ func WhyPod(in Input, namespace, name string) (*PodEnd, error) {
 	}
 	l.update(in, from)
 
-	events := groupPodEvents(in.Events)[pod]
+	all := groupPodEvents(in.Events)[pod]
+	events := slices.DeleteFunc(slices.Clone(all), func(e *corev1.Event) bool { return l.clearsAway(all, e) })
 	last, succeeded := events.lastEnd()
-	if succeeded {
-		// The successor may have gone with its node, without an Event of its own.
-		if end := l.byNode(events, events[len(events)-1], liveObjects{}); end != nil && end.Termination != nil && !end.Termination.Gone.IsZero() {
-			return end, nil
-		}
-	}
-	switch {
+	switch lost := l.lostSince(events, last, succeeded); {
+	case lost != nil && (recorded == nil || recorded.Time.Before(lost.Termination.Time)):
+		return lost, nil
 	case recorded != nil && (last == nil || recorded.accountsFor(last, events.nodeOf(last), succeeded)):
 		end := &PodEnd{Termination: &recorded.Termination}
 		if last != nil && recorded.underWayAt(kube.LastSeen(last)) {
@@ -74,12 +71,51 @@ func (events podEvents) lastEnd() (last *corev1.Event, succeeded bool) {
 		first := last == nil || succeeded
 		switch {
 		case e.Reason == reasonScheduled:
-			succeeded = succeeded || last != nil && e.InvolvedObject.UID != last.InvolvedObject.UID
+			succeeded = succeeded || last != nil && !scaledDown(last) && e.InvolvedObject.UID != last.InvolvedObject.UID
 		case byKarpenter(e), byAnother(e), stopping(e) && first, e.Reason == reasonDeleted && (first || stopping(last) || last.Reason == reasonDeleted):
 			last, succeeded = e, false
 		}
 	}
 	return last, succeeded
+}
+
+// clearsAway reports an owner's deletion of a pod that its node's end had taken already.
+func (l *ledger) clearsAway(events podEvents, e *corev1.Event) bool {
+	if e.Reason != reasonDeleted || scaledDown(e) {
+		return false
+	}
+	_, seen := events.lastOnNode(e)
+	if seen == nil {
+		return false
+	}
+	t, at := l.byNode(events, seen, liveObjects{}).termination(), kube.LastSeen(e)
+	return t != nil && (t.goneBefore(at) || stopping(seen) && kube.LastSeen(seen).Before(at))
+}
+
+// lostSince answers for the last pod that was scheduled after the last known end, and went with its node without an Event of its own.
+func (l *ledger) lostSince(events podEvents, last *corev1.Event, succeeded bool) *PodEnd {
+	var successor *corev1.Event
+	for _, e := range slices.Backward(events) {
+		if e == last || last != nil && !succeeded {
+			break
+		}
+		if e.Reason != reasonScheduled {
+			continue
+		}
+		end := l.byNode(events, e, liveObjects{})
+		if t := end.termination(); t != nil && !t.Gone.IsZero() && (successor == nil || !kube.LastSeen(successor).Before(t.firstStop())) {
+			return end
+		}
+		successor = e
+	}
+	return nil
+}
+
+func (end *PodEnd) termination() *Termination {
+	if end == nil {
+		return nil
+	}
+	return end.Termination
 }
 
 // accountsFor reports whether a record that lists a pod's name is still the answer, given the last end in its Events.

@@ -38,10 +38,18 @@ func groupPodEvents(events []*corev1.Event) map[string]podEvents {
 	}
 	for _, events := range pods {
 		slices.SortFunc(events, func(a, b *corev1.Event) int {
-			return cmp.Or(kube.LastSeen(a).Compare(kube.LastSeen(b)), cmp.Compare(a.Name, b.Name))
+			return cmp.Or(kube.LastSeen(a).Compare(kube.LastSeen(b)), cmp.Compare(orderInSecond(a), orderInSecond(b)), cmp.Compare(a.Name, b.Name))
 		})
 	}
 	return pods
+}
+
+// orderInSecond puts the end of one pod before the start of the next, as most Events are dated in whole seconds.
+func orderInSecond(e *corev1.Event) int {
+	if e.Reason == reasonScheduled {
+		return 1
+	}
+	return 0
 }
 
 // byKarpenter tells its evictions from the kubelet's, which have the same reason.
@@ -74,24 +82,31 @@ func namedInEvictions(cause interruption.Cause) bool {
 
 // nodeOf returns the node of the pod that an Event is about, if the scheduler's or the kubelet's Event is left.
 func (events podEvents) nodeOf(of *corev1.Event) string {
+	node, _ := events.lastOnNode(of)
+	return node
+}
+
+// lastOnNode is nodeOf, with the Event that names the node.
+func (events podEvents) lastOnNode(of *corev1.Event) (string, *corev1.Event) {
 	for _, e := range slices.Backward(events) {
 		samePod := e.InvolvedObject.UID == of.InvolvedObject.UID
 		if of.Reason == reasonDeleted || of.InvolvedObject.UID == "" {
-			samePod = !kube.FirstSeen(e).After(kube.LastSeen(of))
+			next := of.Reason == reasonDeleted && e.Reason == reasonScheduled && kube.FirstSeen(e).Equal(kube.LastSeen(of))
+			samePod = !next && !kube.FirstSeen(e).After(kube.LastSeen(of))
 		}
 		switch {
 		case !samePod || byKarpenter(e):
 		case e.Reason == reasonScheduled:
 			if _, node, ok := strings.Cut(e.Message, " to "); ok {
-				return node
+				return node, e
 			}
 		case e.Reason == reasonKilling || e.Reason == reasonEvicted:
 			if node := cmp.Or(e.Source.Host, e.ReportingInstance); node != "" {
-				return node
+				return node, e
 			}
 		}
 	}
-	return ""
+	return "", nil
 }
 
 // evictors returns the terminations that may have made an eviction: that of the pod's node or, if

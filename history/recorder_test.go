@@ -67,6 +67,13 @@ func TestEventsOfAnotherEndOutrankTheRecord(t *testing.T) {
 		event(w.now.Add(-10*time.Minute), db+"#before", "Preempted", "Preempted by pod 7f on node ip-2"),
 		event(w.now.Add(-9*time.Minute), db, "Scheduled", "Successfully assigned shop/db-0 to "+claim.Status.NodeName),
 	)).To(BeTrue(), "that was an earlier pod")
+
+	scheduled := event(w.now.Add(-9*time.Minute), db, "Scheduled", "Successfully assigned shop/db-0 to "+claim.Status.NodeName)
+	w.remove(claim)
+	w.tick()
+	w.now = w.now.Add(time.Minute)
+	cleared := event(w.now, "StatefulSet/shop/db", "SuccessfulDelete", "delete Pod db-0 in StatefulSet db successful")
+	g.Expect(nodeInvolved(scheduled, cleared)).To(BeTrue(), "the StatefulSet only cleared it away")
 }
 
 func TestRecordsThePodsOfANodeThatHadStoppedAnswering(t *testing.T) {
