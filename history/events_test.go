@@ -130,6 +130,8 @@ func TestWhyPodFromEvents(t *testing.T) {
 		"and the next starts in that second":   {append(events{scheduled(0, "", "ip-1"), scheduled(115, "#next", "ip-3"), byStatefulSet(115)}, spot...), "SpotInterrupt Observed ip-1"},
 		"it clears one that shut down early":   {append(events{killing, byStatefulSet(115)}, drained(second(170), "web-aaaaa", "ip-1", "spot")...), "SpotInterrupt Inferred ip-1"},
 		"it clears one after the node went":    {append(events{scheduled(0, "", "ip-1"), byStatefulSet(230), scheduled(240, "#next", "ip-3")}, spot...), "SpotInterrupt Inferred ip-1"},
+		"and no Event of that pod is left":     {append(events{byStatefulSet(230), scheduled(240, "#next", "ip-3")}, spot...), "Unknown None "},
+		"it deletes one long after that":       {append(events{byStatefulSet(900)}, spot...), "no node: StatefulSet/web"},
 		"it restarts one just before a notice": {append(events{byStatefulSet(110), killing}, drained(second(170), "web-aaaaa", "ip-1", "spot")...), "no node: StatefulSet/web"},
 		"a pod between two others was lost":    {slices.Concat(resizedBefore, spot, events{scheduled(200, "#next", "ip-3")}), "SpotInterrupt Inferred ip-1"},
 		"it was replaced before the node went": {append(events{scheduled(0, "", "ip-1"), scheduled(50, "#next", "ip-3")}, drained(second(900), "web-aaaaa", "ip-1", "Drifted")...), "no node: "},

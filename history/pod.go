@@ -39,7 +39,7 @@ func WhyPod(in Input, namespace, name string) (*PodEnd, error) {
 	l.update(in, from)
 
 	all := groupPodEvents(in.Events)[pod]
-	events := slices.DeleteFunc(slices.Clone(all), func(e *corev1.Event) bool { return l.clearsAway(all, e) })
+	events := slices.DeleteFunc(slices.Clone(all), func(e *corev1.Event) bool { return l.clearsAway(all, e, recorded) })
 	last, succeeded := events.lastEnd()
 	switch lost := l.lostSince(events, last, succeeded); {
 	case lost != nil && (recorded == nil || recorded.Time.Before(lost.Termination.Time)):
@@ -80,13 +80,13 @@ func (events podEvents) lastEnd() (last *corev1.Event, succeeded bool) {
 }
 
 // clearsAway reports an owner's deletion of a pod that its node's end had taken already.
-func (l *ledger) clearsAway(events podEvents, e *corev1.Event) bool {
+func (l *ledger) clearsAway(events podEvents, e *corev1.Event, recorded *entry) bool {
 	if e.Reason != reasonDeleted || scaledDown(e) {
 		return false
 	}
 	_, seen := events.lastOnNode(e)
 	if seen == nil {
-		return false
+		return recorded != nil && recorded.mayHaveLeftPodsAt(kube.LastSeen(e))
 	}
 	t, at := l.byNode(events, seen, liveObjects{}).termination(), kube.LastSeen(e)
 	return t != nil && (t.goneBefore(at) || stopping(seen) && kube.LastSeen(seen).Before(at))
@@ -163,7 +163,7 @@ func byTime(e *corev1.Event, found []*entry) *Termination {
 			nodes = append(nodes, fmt.Sprintf("%s (%s)", other.Node, other.Cause))
 		}
 		slices.Sort(nodes)
-		message = "No Event names its node. Being deleted at that time: " + kube.SomeOf(nodes) + "."
+		message = "No Event names its node. Going at about that time: " + kube.SomeOf(nodes) + "."
 	}
 	switch {
 	case !byKarpenter(e):
@@ -227,6 +227,12 @@ func (t *Termination) firstStop() time.Time {
 		return t.began().Add(-3 * time.Minute)
 	}
 	return t.Time.Add(-clockSkew)
+}
+
+// mayHaveLeftPodsAt reports whether an owner could then have been clearing away the node's pods.
+// Kubernetes fails those of a node that has gone about a minute later.
+func (t *Termination) mayHaveLeftPodsAt(at time.Time) bool {
+	return !at.Before(t.firstStop()) && !t.goneBefore(at.Add(-5*time.Minute))
 }
 
 // took ties a pod to the end of the node on which it was last seen, running or being stopped.

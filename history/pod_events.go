@@ -115,8 +115,12 @@ func (l *ledger) evictors(eviction *corev1.Event, node string, candidates []*ent
 	if node != "" {
 		candidates = l.byName[node]
 	}
+	fits := (*entry).underWayAt
+	if node == "" && eviction.Reason == reasonDeleted {
+		fits = (*entry).mayHaveLeftPodsAt // No kubelet stopped it, so it may have been dead already.
+	}
 	for _, e := range candidates {
-		if e.Node != "" && e.underWayAt(kube.LastSeen(eviction)) && (node != "" || couldFollowFrom(eviction, e.Cause)) {
+		if e.Node != "" && fits(e, kube.LastSeen(eviction)) && (node != "" || couldFollowFrom(eviction, e.Cause)) {
 			found = append(found, e)
 		}
 	}

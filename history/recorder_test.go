@@ -74,6 +74,12 @@ func TestEventsOfAnotherEndOutrankTheRecord(t *testing.T) {
 	w.now = w.now.Add(time.Minute)
 	cleared := event(w.now, "StatefulSet/shop/db", "SuccessfulDelete", "delete Pod db-0 in StatefulSet db successful")
 	g.Expect(nodeInvolved(scheduled, cleared)).To(BeTrue(), "the StatefulSet only cleared it away")
+	g.Expect(nodeInvolved(cleared)).To(BeTrue(), "the pod had outlived its Scheduled Event")
+	stopped := event(w.now, db+"#next", "Killing", "Stopping container db")
+	stopped.Source.Host = "ip-2"
+	g.Expect(nodeInvolved(cleared, stopped)).To(BeFalse(), "the next pod was restarted")
+	w.now = w.now.Add(time.Hour)
+	g.Expect(nodeInvolved(event(w.now, "StatefulSet/shop/db", "SuccessfulDelete", cleared.Message))).To(BeFalse(), "that was long after")
 }
 
 func TestRecordsThePodsOfANodeThatHadStoppedAnswering(t *testing.T) {
