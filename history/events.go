@@ -81,8 +81,8 @@ func (x *nodeEvents) about(claim *v1.NodeClaim) (events []*corev1.Event) {
 	return events
 }
 
-// terminations returns the ends of the Karpenter nodes that only Events still show.
-func (x *nodeEvents) terminations(live liveObjects) []Termination {
+// terminations returns the ends that only Events still show: of Karpenter's nodes, and of those that may be anyone's.
+func (x *nodeEvents) terminations(live liveObjects) (out, strangers []Termination) {
 	var claims, nodes []*subject
 	for _, s := range x.subjects {
 		switch {
@@ -94,7 +94,6 @@ func (x *nodeEvents) terminations(live liveObjects) []Termination {
 		}
 	}
 	nodeOf := x.pair(claims, nodes)
-	var out []Termination
 	paired := map[*subject]bool{}
 	for _, claim := range claims {
 		t := Termination{NodeClaim: claim.name, NodePool: poolOf(claim.name), Node: claim.relatedNode()}
@@ -108,12 +107,15 @@ func (x *nodeEvents) terminations(live liveObjects) []Termination {
 		}
 	}
 	for _, node := range nodes {
-		t := Termination{Node: node.name}
-		if !paired[node] && slices.ContainsFunc(node.events, fromKarpenter) && node.describe(&t) {
+		switch t := (Termination{Node: node.name}); {
+		case paired[node] || !node.describe(&t):
+		case slices.ContainsFunc(node.events, fromKarpenter):
 			out = append(out, t)
+		default:
+			strangers = append(strangers, t)
 		}
 	}
-	return out
+	return out, strangers
 }
 
 // has also counts a Node that has gone before its claim.

@@ -98,6 +98,7 @@ func TestWhyPodFromEvents(t *testing.T) {
 	maintenance.Source.Component = notice.Source.Component
 	resizedBefore := events{event(second(10), web+"#before", "EvictedByVPA", "Pod was evicted by VPA Updater"), scheduled(20, "", "ip-1")}
 	spot := drained(second(100), "web-aaaaa", "ip-1", "spot")
+	vanished := events{event(second(170), "Node/ip-1", "DeletingNode", ""), event(second(175), "Node/ip-1", "RemovingNode", "")}
 	other := func(cause string) events { return drained(second(105), "web-bbbbb", "ip-2", cause) }
 
 	for name, c := range map[string]struct {
@@ -132,7 +133,12 @@ func TestWhyPodFromEvents(t *testing.T) {
 		"it clears one after the node went":    {append(events{scheduled(0, "", "ip-1"), byStatefulSet(230), scheduled(240, "#next", "ip-3")}, spot...), "SpotInterrupt Inferred ip-1"},
 		"and no Event of that pod is left":     {append(events{byStatefulSet(230), scheduled(240, "#next", "ip-3")}, spot...), "Unknown None "},
 		"it deletes one long after that":       {append(events{byStatefulSet(900)}, spot...), "no node: StatefulSet/web"},
-		"it restarts one just before a notice": {append(events{byStatefulSet(110), killing}, drained(second(170), "web-aaaaa", "ip-1", "spot")...), "no node: StatefulSet/web"},
+		"or does so in the same second":        {append(events{byStatefulSet(110), killing}, drained(second(170), "web-aaaaa", "ip-1", "spot")...), "SpotInterrupt Inferred ip-1"},
+		"or the instance is slow to go":        {append(events{killing, byStatefulSet(115)}, drained(second(500), "web-aaaaa", "ip-1", "")...), "Unknown None ip-1"},
+		"or Karpenter never drained it":        {append(events{scheduled(0, "", "ip-1"), byStatefulSet(230)}, vanished...), "Unknown None ip-1"},
+		"and the pod's Events have expired":    {append(events{byStatefulSet(230)}, vanished...), "Unknown None "},
+		"it restarts one before a drain":       {append(events{byStatefulSet(110), killing}, drained(second(170), "web-aaaaa", "ip-1", "Drifted")...), "no node: StatefulSet/web"},
+		"and the kubelet is a second behind":   {append(events{byStatefulSet(109), killing}, other("spot")...), "no node: StatefulSet/web"},
 		"a pod between two others was lost":    {slices.Concat(resizedBefore, spot, events{scheduled(200, "#next", "ip-3")}), "SpotInterrupt Inferred ip-1"},
 		"it was replaced before the node went": {append(events{scheduled(0, "", "ip-1"), scheduled(50, "#next", "ip-3")}, drained(second(900), "web-aaaaa", "ip-1", "Drifted")...), "no node: "},
 		"scaled down as soon as scheduled":     {append(events{scheduled(110, "", "ip-1"), byReplicaSet}, drained(second(900), "web-aaaaa", "ip-1", "spot")...), "no node: ReplicaSet/web"},

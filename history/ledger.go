@@ -18,6 +18,8 @@ type ledger struct {
 	entries  []*entry
 	byName   map[string][]*entry // of the claim and of the node
 	rollouts []*rolloutEntry
+	// strangers are the ends of nodes that nothing shows to be Karpenter's. They are no history, but they end pods.
+	strangers []Termination
 	// forgotten is the time before which a recorder may no longer hold what it has archived.
 	forgotten time.Time
 	// unreadable has the reason for each ConfigMap that could not be decoded.
@@ -122,7 +124,9 @@ func (l *ledger) update(in Input, from time.Time) {
 			l.add(fromClaim(claim, live.nodes[claim.Status.NodeName], events.about(claim), in))
 		}
 	}
-	for _, t := range events.terminations(live) {
+	var gone []Termination
+	gone, l.strangers = events.terminations(live)
+	for _, t := range gone {
 		// What has left the ledger must not come back in as new.
 		if !t.Gone.Before(l.forgotten) {
 			l.add(t)

@@ -37,6 +37,9 @@ func WhyPod(in Input, namespace, name string) (*PodEnd, error) {
 		}
 	}
 	l.update(in, from)
+	for _, t := range l.strangers {
+		l.add(t)
+	}
 
 	all := groupPodEvents(in.Events)[pod]
 	events := slices.DeleteFunc(slices.Clone(all), func(e *corev1.Event) bool { return l.clearsAway(all, e, recorded) })
@@ -88,8 +91,8 @@ func (l *ledger) clearsAway(events podEvents, e *corev1.Event, recorded *entry) 
 	if seen == nil {
 		return recorded != nil && recorded.mayHaveLeftPodsAt(kube.LastSeen(e))
 	}
-	t, at := l.byNode(events, seen, liveObjects{}).termination(), kube.LastSeen(e)
-	return t != nil && (t.goneBefore(at) || stopping(seen) && kube.LastSeen(seen).Before(at))
+	t := l.byNode(events, seen, liveObjects{}).termination()
+	return t != nil && (stopping(seen) || t.goneBefore(kube.LastSeen(e)))
 }
 
 // lostSince answers for the last pod that was scheduled after the last known end, and went with its node without an Event of its own.
@@ -223,7 +226,10 @@ func (l *ledger) byNode(events podEvents, last *corev1.Event, live liveObjects) 
 // firstStop is the earliest that a node's end can have stopped a pod. Karpenter evicts none before it deletes
 // the claim, but the kubelet or a handler may act on the cloud's two minutes of notice, which may have left no Event.
 func (t *Termination) firstStop() time.Time {
-	if t.Cause.Involuntary() || t.Cause == interruption.Unknown {
+	switch {
+	case t.Cause == interruption.Unknown || t.Cause == interruption.InstanceTerminated:
+		return t.began().Add(-10 * time.Minute) // It shows only once the instance has shut down, which can be slow.
+	case t.Cause.Involuntary():
 		return t.began().Add(-3 * time.Minute)
 	}
 	return t.Time.Add(-clockSkew)
@@ -245,7 +251,7 @@ func (e *entry) took(stopped bool, seen time.Time) *PodEnd {
 	// Only a spot notice is so short that whatever stops after it stops because of it.
 	case seen.Before(t.Time.Add(-clockSkew)) && (t.Cause != interruption.SpotInterrupt || seen.Before(t.began().Add(-clockSkew))):
 		end.Time = seen
-		t.Evidence, t.Message = weakened(t.Evidence), "The pod was stopped before that node began to go, and no Event says by what. "+t.Message
+		t.Evidence, t.Message = weakened(t.Evidence), "The pod was stopped before that node began to go, so something else may have stopped it. "+t.Message
 	default:
 		end.Time = seen
 	}

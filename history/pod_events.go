@@ -92,7 +92,11 @@ func (events podEvents) lastOnNode(of *corev1.Event) (string, *corev1.Event) {
 		samePod := e.InvolvedObject.UID == of.InvolvedObject.UID
 		if of.Reason == reasonDeleted || of.InvolvedObject.UID == "" {
 			next := of.Reason == reasonDeleted && e.Reason == reasonScheduled && kube.FirstSeen(e).Equal(kube.LastSeen(of))
-			samePod = !next && !kube.FirstSeen(e).After(kube.LastSeen(of))
+			until := kube.LastSeen(of)
+			if stopping(e) {
+				until = until.Add(clockSkew) // The kubelet acts on the deletion.
+			}
+			samePod = !next && !kube.FirstSeen(e).After(until)
 		}
 		switch {
 		case !samePod || byKarpenter(e):
