@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/awslabs/operatorpkg/status"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	v1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/nodedrift/nodedrift/internal/kube"
 	"github.com/nodedrift/nodedrift/provider"
 	"github.com/nodedrift/nodedrift/snapshot"
 )
@@ -42,6 +45,8 @@ type currentHash struct {
 	// fromSpec says that hash is ours, not copied from an annotation.
 	fromSpec bool
 	doubt    string
+	// seen says that Karpenter has seen the spec and so hashed it, though it has not finished resolving it.
+	seen bool
 }
 
 type classTest struct {
@@ -133,6 +138,8 @@ func (e *evaluator) readClass() {
 		// Its status describes the old spec, so it proves nothing either.
 		e.class.doubt = fmt.Sprintf("%s %s has an edit that Karpenter has not observed: its Ready condition is not True or False at generation %d. "+
 			"Try again in a moment, and check that Karpenter is running.", class.GetKind(), class.GetName(), class.GetGeneration())
+		ready := meta.FindStatusCondition(kube.ClassConditions(class), status.ConditionReady)
+		e.class.seen = ready != nil && ready.ObservedGeneration == class.GetGeneration() && class.GetDeletionTimestamp() == nil
 		if unresolved := e.rules.Unresolved(class, e.Now); unresolved != nil {
 			e.class.doubt = unresolved.Message + " Karpenter's log has the error."
 		}

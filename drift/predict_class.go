@@ -70,10 +70,13 @@ func (p *predictor) classCauses(claim *v1.NodeClaim, now *evidence) (unknown, ha
 		return cause{}, hash
 	}
 	differs, doubt := p.after.classDiffers(claim)
+	class := &p.after.class
+	restored := edit.hash != "" && claim.Annotations[class.key] == edit.hash
+	onlyUnresolved := class.seen && doubt == class.doubt
 	switch {
-	case doubt == "" && edit.hash != "" && claim.Annotations[p.after.class.key] == edit.hash:
+	case doubt == "" && restored:
 		hash.after = no
-	case edit.hashChanged && (doubt != "" || p.after.class.key == ""):
+	case edit.hashChanged && (doubt != "" && (restored || !onlyUnresolved) || class.key == ""):
 		hash.after = max(hash.now, maybe)
 	case edit.hashChanged:
 		hash.after = answerOf(p.comparesClassHash(claim))

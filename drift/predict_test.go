@@ -65,6 +65,9 @@ func TestPredictClassEdits(t *testing.T) {
 		{"a misspelt field", onAWS, nil, "tagz", `{}`, drift.MayDrift, "NodeClassDrift"},
 		{"not launched", onAWS, func(s *scene) { s.claim.Status = v1.NodeClaimStatus{} }, "role", `"x"`, "", ""},
 		{"deleting", onAWS, func(s *scene) { s.claim.DeletionTimestamp = &metav1.Time{} }, "role", `"x"`, "", ""},
+		{"the live class is seen, and does not resolve", onAWS, func(s *scene) {
+			set(s.NodeClass, "status", "conditions", `[{"type": "Ready", "status": "Unknown", "observedGeneration": 1}]`)
+		}, "role", `"x"`, drift.WillDrift, "NodeClassDrift"},
 		{"the live class is not observed", onAWS, func(s *scene) { s.NodeClass.SetGeneration(2) }, "role", `"x"`, drift.MayDrift, "NodeClassDrift"},
 		{"the live class is missing", onAWS, func(s *scene) { s.NodeClass = nil }, "", "", drift.MayDrift, "NodeClassDrift"},
 

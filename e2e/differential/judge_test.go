@@ -18,7 +18,8 @@ const (
 	agreed finding = "agreed"
 	// undecidable is a MayDrift that the objects leave no way round.
 	undecidable finding = "undecidable"
-	// selectsNothing is an edit after which the class does not resolve, so that Karpenter stops judging.
+	// selectsNothing is a class that names what does not exist. Karpenter stops judging until it resolves
+	// again, but passes over a security group that is only one of several.
 	selectsNothing finding = "selects nothing"
 	// recoveredUnsaid is a drifted claim that a selector's edit brought back. A plan has no "may recover".
 	recoveredUnsaid finding = "recovered unsaid"
@@ -82,6 +83,12 @@ func (t trial) judge() finding {
 		}
 	case stopped && (planned == drift.WillRecover || planned == drift.WillDrift && t.saysIfItExists()):
 		return selectsNothing
+	case planned == drift.WillDrift && t.planned.Reason == "SecurityGroupDrift" && t.after == "":
+		if t.hasCaveat() && t.addsMissingGroup() {
+			return selectsNothing
+		}
+	case planned == drift.WillDrift && t.before != "" && t.after == t.planned.Reason && !resolved(t.classBefore):
+		return selectsNothing // The old mark was only still there because Karpenter had stopped judging.
 	case planned == "" && happened == drift.WillRecover:
 		if slices.ContainsFunc(reasons, func(reason string) bool { return differ(t.previous, t.current, reason) }) {
 			return recoveredUnsaid
@@ -95,5 +102,16 @@ func (t trial) judge() finding {
 // saysIfItExists reports whether a WillDrift rests on a selector, and warned if that is the one to fail.
 func (t trial) saysIfItExists() bool {
 	s, ok := selectors[t.planned.Reason]
-	return ok && (s.resolved(t.classAfter) || slices.ContainsFunc(t.planned.Changes, func(c drift.Change) bool { return c.Message != "" }))
+	return ok && (s.resolved(t.classAfter) || t.hasCaveat())
+}
+
+func (t trial) hasCaveat() bool {
+	return slices.ContainsFunc(t.planned.Changes, func(c drift.Change) bool { return c.Message != "" })
+}
+
+func (t trial) addsMissingGroup() bool {
+	added := missing(t.classAfter.Spec.SecurityGroupSelectorTerms, t.classBefore.Spec.SecurityGroupSelectorTerms)
+	return slices.ContainsFunc(added, func(term awsv1.SecurityGroupSelectorTerm) bool {
+		return term.ID != "" && !slices.ContainsFunc(t.classAfter.Status.SecurityGroups, func(g awsv1.SecurityGroup) bool { return g.ID == term.ID })
+	})
 }
