@@ -36,6 +36,7 @@ func ec2Catalog(domain string) Catalog {
 		Implies: map[string]func(string) []corev1.NodeSelectorRequirement{
 			corev1.LabelInstanceTypeStable: l.ofType, l.key("family"): l.ofFamily, l.key("size"): l.ofSize,
 		},
+		Shapes:  l.shapes(),
 		NamedBy: [2]string{l.key("family"), l.key("size")},
 		Needs: map[corev1.ResourceName][]corev1.NodeSelectorRequirement{"nvidia.com/gpu": {
 			labelIn(l.key("gpu-manufacturer"), "nvidia"),
@@ -45,6 +46,23 @@ func ec2Catalog(domain string) Catalog {
 }
 
 func (l ec2Labels) key(name string) string { return string(l) + name }
+
+// shapes tie cores, memory and size together. From four cores up a core has 2 GiB, but for a few old types.
+func (l ec2Labels) shapes() [][]corev1.NodeSelectorRequirement {
+	is := func(name string, operator corev1.NodeSelectorOperator, values ...string) corev1.NodeSelectorRequirement {
+		return corev1.NodeSelectorRequirement{Key: l.key(name), Operator: operator, Values: values}
+	}
+	const in, atLeast, atMost = corev1.NodeSelectorOpIn, v1.NodeSelectorOpGte, v1.NodeSelectorOpLte
+	larger, x86 := is("size", corev1.NodeSelectorOpNotIn, "large", "xlarge"), labelIn(corev1.LabelArchStable, v1.ArchitectureAmd64)
+	return [][]corev1.NodeSelectorRequirement{
+		{is("cpu", atMost, "2")},
+		{is("cpu", in, "4"), is("memory", atLeast, "7680"), is("size", in, "xlarge", "2xlarge")},
+		{is("cpu", atLeast, "8"), is("cpu", atMost, "15"), is("memory", atLeast, "16384"), larger},
+		{is("cpu", atLeast, "16"), is("memory", atLeast, "30720"), larger},
+		{is("cpu", in, "8"), is("memory", in, "15360"), is("size", in, "2xlarge"), is("generation", atMost, "4"), x86},
+		{is("cpu", in, "8"), is("memory", in, "7168"), is("size", in, "xlarge"), is("generation", in, "1"), is("category", in, "c"), x86},
+	}
+}
 
 func (l ec2Labels) ofType(name string) []corev1.NodeSelectorRequirement {
 	family, size, ok := strings.Cut(name, ".")

@@ -18,6 +18,8 @@ type Catalog struct {
 	Reserves func(class *unstructured.Unstructured) bool
 	// Implies gives, by label key, what a value of that label proves about other labels.
 	Implies map[string]func(value string) []corev1.NodeSelectorRequirement
+	// Shapes are sets of requirements, of which every instance type meets at least one.
+	Shapes [][]corev1.NodeSelectorRequirement
 	// NamedBy has the labels whose values, joined by a dot, are the name of an instance type.
 	NamedBy [2]string
 	// Needs gives what must hold of an instance that has a resource.

@@ -233,6 +233,29 @@ func TestAssess(t *testing.T) {
 	}
 }
 
+// EC2 has c1.xlarge for the first pod and c5.xlarge for the third, and no type for the others.
+func TestCoresMemoryAndSizeGoTogether(t *testing.T) {
+	const instance = "karpenter.k8s.aws/instance-"
+	for _, c := range []struct {
+		cores    string
+		selector map[string]string
+		want     string
+	}{
+		{"6", map[string]string{instance + "size": "xlarge"}, ""},
+		{"6", map[string]string{instance + "size": "xlarge", corev1.LabelArchStable: "arm64"}, "can give: it has " + instance + "size=xlarge and kubernetes.io/arch=arm64"},
+		{"3", map[string]string{instance + "memory": "8192"}, ""},
+		{"4", map[string]string{instance + "memory": "8192"}, "cpu=4, which no node of general can give: it has " + instance + "memory=8192"},
+		{"1", map[string]string{instance + "cpu": "16", instance + "memory": "8192"}, "with " + instance + "cpu=16 and " + instance + "memory=8192, and there is no such instance"},
+	} {
+		g, s := NewWithT(t), newScene()
+		s.Pools[0].NodeClass = &unstructured.Unstructured{}
+		s.pods[0].Spec.Containers[0].Resources.Requests, s.pods[0].Spec.NodeSelector = cpu(c.cores), c.selector
+		risk := workload.Assess(s.input()).Workloads[0].Risks[0]
+		g.Expect(risk.Kind == workload.Stranded).To(Equal(c.want != ""), risk.Message)
+		g.Expect(risk.Message).To(ContainSubstring(c.want))
+	}
+}
+
 func TestADaemonSetIsListedOnlyIfItBlocks(t *testing.T) {
 	g, s := NewWithT(t), newScene()
 	s.pods[0].OwnerReferences[0].Kind = "DaemonSet"

@@ -35,6 +35,8 @@ type miss struct {
 	taint *corev1.Taint
 	// need is what is asked of a label, and have what the pool can give, or nil if it lacks the label.
 	need, have *scheduling.Requirement
+	// narrowing takes the place of have where only several requirements together leave no instance.
+	narrowing term
 	// clause is the position of the clause that fails, and terms the number of its alternatives.
 	clause, terms int
 	resource      corev1.ResourceName
@@ -60,10 +62,10 @@ func (m *miss) explain(isNew bool) (message, remedy string) {
 		return fmt.Sprintf("it does not tolerate the taint %s, which %s %s", taint, pool, has),
 			fmt.Sprintf("add a toleration for %s to its pods, or take the taint off %s", taint, pool)
 	case noInstance:
-		return fmt.Sprintf("it needs a node of %s with %s and %s, and there is no such instance", pool, describe(m.need), describe(m.have)),
+		return fmt.Sprintf("it needs a node of %s with %s, and there is no such instance", pool, m.describeInstance(m.need, m.have)),
 			fmt.Sprintf("%s instance types with %s in %s", allow, describe(m.need), pool)
 	case tooSmall:
-		return fmt.Sprintf("it requests %s=%s, which no node of %s can give: it %s %s", m.resource, m.amount.String(), pool, has, describe(m.have)),
+		return fmt.Sprintf("it requests %s=%s, which no node of %s can give: it %s %s", m.resource, m.amount.String(), pool, has, m.describeInstance(m.have)),
 			fmt.Sprintf("%s instance types in %s that can hold it, or lower its request", allow, pool)
 	case overLimit:
 		limit := m.offer.NodePool.Spec.Limits[m.resource]
@@ -104,6 +106,17 @@ func (m *miss) explain(isNew bool) (message, remedy string) {
 		need = "that zone's " + ofPool.Key
 	}
 	return message, fmt.Sprintf("%s %s in %s%s", allow, need, pool, otherwise)
+}
+
+func (m *miss) describeInstance(requirements ...*scheduling.Requirement) string {
+	if m.have == nil {
+		requirements = m.narrowing
+	}
+	var parts []string
+	for _, r := range requirements {
+		parts = append(parts, describe(r))
+	}
+	return strings.Join(parts, " and ")
 }
 
 // describe writes a requirement as kubectl's selectors do.

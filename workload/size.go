@@ -69,6 +69,9 @@ func (p *placer) missInstance(o *offer, d *demand, have scheduling.Requirements)
 			return m
 		}
 	}
+	if m := p.missShapes(o, have, bounds); m != nil {
+		return m
+	}
 	for _, name := range slices.Sorted(maps.Keys(o.remaining)) {
 		left := o.remaining[name]
 		everyNodeHas := name == resources.Node || name == corev1.ResourceCPU || name == corev1.ResourceMemory
@@ -166,7 +169,33 @@ func (p *placer) missValue(o *offer, d *demand, have scheduling.Requirements, ke
 		}
 	}
 	facts, _ := p.newTerm(implied)
-	var first *miss
+	return missFacts(facts, have, bounds)
+}
+
+// missShapes returns the nearest miss if no shape of instance is left, with the requirements that rule some out.
+func (p *placer) missShapes(o *offer, have scheduling.Requirements, bounds []bound) (closest *miss) {
+	var narrowing term
+	for _, shape := range o.rules.Catalog.Shapes {
+		facts, _ := p.newTerm(shape)
+		m := missFacts(facts, have, bounds)
+		if m == nil {
+			return nil
+		}
+		if m.need != nil && !slices.Contains(narrowing, m.need) {
+			narrowing = append(narrowing, m.need)
+		}
+		if closest == nil || m.closerThan(closest) {
+			closest = m
+		}
+	}
+	if closest != nil {
+		closest.narrowing = narrowing
+	}
+	return closest
+}
+
+// missFacts returns why an instance of which these facts hold will not do, or nil.
+func missFacts(facts term, have scheduling.Requirements, bounds []bound) (first *miss) {
 	for _, fact := range facts {
 		if fact.Operator() == corev1.NodeSelectorOpDoesNotExist {
 			continue // The name and a claim disagree, so neither proves anything.

@@ -51,10 +51,20 @@ func TestWhatANameImpliesIsTrueOfEveryInstanceType(t *testing.T) {
 			labels[corev1.LabelArchStable] = "arm64"
 		}
 		implied := slices.Concat(catalog.Implies[corev1.LabelInstanceTypeStable](name), catalog.Implies[instance+"family"](family), catalog.Implies[instance+"size"](size))
+		contradicts := func(r corev1.NodeSelectorRequirement) bool {
+			value, described := labels[r.Key]
+			return described && !scheduling.NewRequirement(r.Key, r.Operator, r.Values...).Has(value)
+		}
 		for _, r := range implied {
-			if value, described := labels[r.Key]; described && !scheduling.NewRequirement(r.Key, r.Operator, r.Values...).Has(value) {
-				t.Errorf("%s has %s=%s, not %s %v", name, r.Key, value, r.Operator, r.Values)
+			if contradicts(r) {
+				t.Errorf("%s has %s=%s, not %s %v", name, r.Key, labels[r.Key], r.Operator, r.Values)
 			}
+			if r.Operator == corev1.NodeSelectorOpIn {
+				labels[r.Key] = r.Values[0]
+			}
+		}
+		if !slices.ContainsFunc(catalog.Shapes, func(shape []corev1.NodeSelectorRequirement) bool { return !slices.ContainsFunc(shape, contradicts) }) {
+			t.Errorf("%s has none of the shapes: %v", name, labels)
 		}
 	}
 }
