@@ -88,6 +88,8 @@ func TestWhyPodFromEvents(t *testing.T) {
 	forced := event(second(110), web, "Evicted", "Evicted pod: Forceful Termination")
 	killing := event(second(110), web, "Killing", "Stopping container app")
 	killing.Source.Host = "ip-1"
+	stillKilling := killing.DeepCopy()
+	stillKilling.FirstTimestamp, stillKilling.LastTimestamp = metav1.NewTime(second(110)), metav1.NewTime(second(171))
 	byReplicaSet := event(second(110), "ReplicaSet/shop/web", "SuccessfulDelete", "(combined from similar events): Deleted pod: web-1")
 	byStatefulSet := func(at int) *corev1.Event {
 		return event(second(at), "StatefulSet/shop/web", "SuccessfulDelete", "delete Pod web-1 in StatefulSet web successful")
@@ -137,6 +139,9 @@ func TestWhyPodFromEvents(t *testing.T) {
 		"or the instance is slow to go":        {append(events{killing, byStatefulSet(115)}, drained(second(500), "web-aaaaa", "ip-1", "")...), "Unknown None ip-1"},
 		"or Karpenter never drained it":        {append(events{scheduled(0, "", "ip-1"), byStatefulSet(230)}, vanished...), "Unknown None ip-1"},
 		"and the pod's Events have expired":    {append(events{byStatefulSet(230)}, vanished...), "Unknown None "},
+		"something else drained its node":      {events{killing, event(second(900), "Node/ip-1", "RemovingNode", "")}, "Unknown None ip-1"},
+		"another's node went during a drain":   {append(events{forced, event(second(111), "Node/ip-2", "RemovingNode", "")}, spot...), "SpotInterrupt Inferred ip-1"},
+		"the kubelet is slow to stop it":       {append(events{byStatefulSet(110), stillKilling}, drained(second(140), "web-aaaaa", "ip-1", "Underutilized")...), "no node: StatefulSet/web"},
 		"it restarts one before a drain":       {append(events{byStatefulSet(110), killing}, drained(second(170), "web-aaaaa", "ip-1", "Drifted")...), "no node: StatefulSet/web"},
 		"and the kubelet is a second behind":   {append(events{byStatefulSet(109), killing}, other("spot")...), "no node: StatefulSet/web"},
 		"a pod between two others was lost":    {slices.Concat(resizedBefore, spot, events{scheduled(200, "#next", "ip-3")}), "SpotInterrupt Inferred ip-1"},

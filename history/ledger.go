@@ -30,6 +30,8 @@ type entry struct {
 	Termination
 	// counted says that its rollout has counted it, and archived that an archive holds it.
 	counted, archived bool
+	// stranger is one of the ledger's strangers. Whatever drained it left no Event.
+	stranger bool
 }
 
 // add merges what one source knows of a termination into what is known already.

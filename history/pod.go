@@ -38,7 +38,8 @@ func WhyPod(in Input, namespace, name string) (*PodEnd, error) {
 	}
 	l.update(in, from)
 	for _, t := range l.strangers {
-		l.add(t)
+		e := l.add(t)
+		e.stranger = e.NodeClaim == ""
 	}
 
 	all := groupPodEvents(in.Events)[pod]
@@ -91,8 +92,8 @@ func (l *ledger) clearsAway(events podEvents, e *corev1.Event, recorded *entry) 
 	if seen == nil {
 		return recorded != nil && recorded.mayHaveLeftPodsAt(kube.LastSeen(e))
 	}
-	t := l.byNode(events, seen, liveObjects{}).termination()
-	return t != nil && (stopping(seen) || t.goneBefore(kube.LastSeen(e)))
+	t, at := l.byNode(events, seen, liveObjects{}).termination(), kube.LastSeen(e)
+	return t != nil && (t.goneBefore(at) || stopping(seen) && !at.Before(t.firstStop()))
 }
 
 // lostSince answers for the last pod that was scheduled after the last known end, and went with its node without an Event of its own.
@@ -206,7 +207,7 @@ func (l *ledger) byNode(events podEvents, last *corev1.Event, live liveObjects) 
 	}
 	stopped := stopping(last)
 	switch {
-	case next != nil && stopped && seen.Before(next.firstStop()):
+	case next != nil && !next.stranger && stopped && seen.Before(next.firstStop()):
 		return &PodEnd{Time: seen, Message: "It was stopped before its node " + name + " began to go, and no Event shows that Karpenter evicted it."}
 	case next != nil && next.Cause == interruption.Empty && !next.underWayAt(seen):
 		return &PodEnd{Message: "Its node " + name + " was empty, but for DaemonSets' pods, when Karpenter removed it."}
@@ -251,7 +252,7 @@ func (e *entry) took(stopped bool, seen time.Time) *PodEnd {
 	// Only a spot notice is so short that whatever stops after it stops because of it.
 	case seen.Before(t.Time.Add(-clockSkew)) && (t.Cause != interruption.SpotInterrupt || seen.Before(t.began().Add(-clockSkew))):
 		end.Time = seen
-		t.Evidence, t.Message = weakened(t.Evidence), "The pod was stopped before that node began to go, so something else may have stopped it. "+t.Message
+		t.Evidence, t.Message = weakened(t.Evidence), "The pod was stopped before anything shows that node going, so something else may have stopped it. "+t.Message
 	default:
 		end.Time = seen
 	}

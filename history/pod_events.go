@@ -124,6 +124,9 @@ func (l *ledger) evictors(eviction *corev1.Event, node string, candidates []*ent
 		fits = (*entry).mayHaveLeftPodsAt // No kubelet stopped it, so it may have been dead already.
 	}
 	for _, e := range candidates {
+		if node == "" && e.stranger && byKarpenter(eviction) {
+			continue
+		}
 		if e.Node != "" && fits(e, kube.LastSeen(eviction)) && (node != "" || couldFollowFrom(eviction, e.Cause)) {
 			found = append(found, e)
 		}

@@ -62,8 +62,11 @@ func (m *miss) explain(isNew bool) (message, remedy string) {
 		return fmt.Sprintf("it does not tolerate the taint %s, which %s %s", taint, pool, has),
 			fmt.Sprintf("add a toleration for %s to its pods, or take the taint off %s", taint, pool)
 	case noInstance:
-		return fmt.Sprintf("it needs a node of %s with %s, and there is no such instance", pool, m.describeInstance(m.need, m.have)),
-			fmt.Sprintf("%s instance types with %s in %s", allow, describe(m.need), pool)
+		remedy = fmt.Sprintf("%s instance types with %s in %s", allow, describe(m.need), pool)
+		if m.have == nil {
+			remedy = "loosen one of these, in its pods or in " + pool
+		}
+		return fmt.Sprintf("it needs a node of %s with %s, and there is no such instance", pool, m.describeInstance(m.need, m.have)), remedy
 	case tooSmall:
 		return fmt.Sprintf("it requests %s=%s, which no node of %s can give: it %s %s", m.resource, m.amount.String(), pool, has, m.describeInstance(m.have)),
 			fmt.Sprintf("%s instance types in %s that can hold it, or lower its request", allow, pool)
