@@ -3,6 +3,7 @@ package gitops_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http/cgi"
 	"net/http/httptest"
 	"os"
@@ -38,7 +39,7 @@ type syncer interface {
 
 // manifest is an object as it is kept in Git.
 type manifest struct {
-	metav1.TypeMeta
+	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              any               `json:"spec,omitempty"`
 	Data              map[string]string `json:"data,omitempty"`
@@ -46,6 +47,17 @@ type manifest struct {
 
 func newManifest(apiVersion, kind, name string, spec any) *manifest {
 	return &manifest{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}
+}
+
+// text leaves out the nulls that the AWS provider's Go type writes for unset fields. Server-side apply refuses them.
+func (m *manifest) text(g Gomega) []byte {
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(m)
+	g.Expect(err).NotTo(HaveOccurred())
+	spec, _ := object["spec"].(map[string]any)
+	maps.DeleteFunc(spec, func(_ string, value any) bool { return value == nil })
+	text, err := json.Marshal(object)
+	g.Expect(err).NotTo(HaveOccurred())
+	return text
 }
 
 // app is a Git repository with a folder for each wave. The last wave is a ConfigMap that names the commit,
@@ -124,9 +136,7 @@ func (a *app) write(t *testing.T, subject string) {
 		g.Expect(os.MkdirAll(folder, 0o755)).To(Succeed())
 		for _, m := range wave {
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, "argocd.argoproj.io/sync-wave", strconv.Itoa(i))
-			text, err := json.Marshal(m)
-			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(os.WriteFile(filepath.Join(folder, m.Kind+".yaml"), text, 0o600)).To(Succeed())
+			g.Expect(os.WriteFile(filepath.Join(folder, m.Kind+".yaml"), m.text(g), 0o600)).To(Succeed())
 		}
 	}
 	a.git(t, "add", "--all")
