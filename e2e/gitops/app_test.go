@@ -39,7 +39,7 @@ type syncer interface {
 
 // manifest is an object as it is kept in Git.
 type manifest struct {
-	metav1.TypeMeta   `json:",inline"`
+	metav1.TypeMeta
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              any               `json:"spec,omitempty"`
 	Data              map[string]string `json:"data,omitempty"`
@@ -51,11 +51,13 @@ func newManifest(apiVersion, kind, name string, spec any) *manifest {
 
 // text leaves out the nulls that the AWS provider's Go type writes for unset fields. Server-side apply refuses them.
 func (m *manifest) text(g Gomega) []byte {
-	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(m)
+	var object map[string]any
+	text, err := json.Marshal(m)
 	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(json.Unmarshal(text, &object)).To(Succeed())
 	spec, _ := object["spec"].(map[string]any)
 	maps.DeleteFunc(spec, func(_ string, value any) bool { return value == nil })
-	text, err := json.Marshal(object)
+	text, err = json.Marshal(object)
 	g.Expect(err).NotTo(HaveOccurred())
 	return text
 }
