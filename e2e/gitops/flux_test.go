@@ -2,6 +2,7 @@ package gitops_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +20,19 @@ func TestFlux(t *testing.T) {
 			NewWithT(t).Expect(testStalledClass(t, flux{})).To(ContainSubstring("EC2NodeClass/stalled-class status: 'Failed'"))
 		},
 		"a revert cancels the running check": testRevertDuringCheck,
+		"a pool's edit waits behind its class": func(t *testing.T) {
+			a := newApp(t, flux{}, "behind", appOptions{nodes: 1})
+			pauseClassRollout(t, a)
+			a.pool.Disruption.Budgets[0].Nodes = "1"
+			a.push(t, "lift the pause")
+			patient(t).Consistently(func() string { return a.nodes.Get(t).Spec.Disruption.Budgets[0].Nodes }).Should(Equal("0"))
+		},
+		"unless the classes are applied apart": func(t *testing.T) {
+			a := newApp(t, flux{classesApart: true}, "apart", appOptions{nodes: 1, classFirst: true})
+			pauseClassRollout(t, a)
+			a.pool.Disruption.Budgets[0].Nodes = "1"
+			expectLastWaveAfterOldNodes(t, a)
+		},
 	})
 }
 
@@ -33,6 +47,17 @@ func testRevertDuringCheck(t *testing.T) {
 	a.pool.Template.Labels["release"] = "r1"
 	a.push(t, "revert")
 	a.awaitLastWave(t)
+}
+
+func pauseClassRollout(t *testing.T, a *app) {
+	t.Helper()
+	a.pool.Disruption.Budgets[0].Nodes = "0"
+	a.push(t, "pause the pool")
+	a.awaitLastWave(t)
+	a.class.Tags = map[string]string{"team": "web"}
+	a.push(t, "edit the class")
+	a.awaitReason(t, "Paused")
+	a.expectHeld(t)
 }
 
 func startFlux(t *testing.T) {
@@ -50,11 +75,14 @@ func startFlux(t *testing.T) {
 }
 
 // flux syncs each wave with a copy of examples/flux/nodepools.yaml that depends on the one before.
-type flux struct{}
+type flux struct {
+	// classesApart has the first wave applied unchecked, and the second check both by name.
+	classesApart bool
+}
 
 func kustomizationOf(a *app, wave int) string { return fmt.Sprintf("%s-%d", a.name, wave) }
 
-func (flux) follow(t *testing.T, a *app) {
+func (f flux) follow(t *testing.T, a *app) {
 	t.Helper()
 	create(t, &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository",
@@ -69,6 +97,18 @@ func (flux) follow(t *testing.T, a *app) {
 		if wave > 0 {
 			set(t, kustomization, []any{map[string]any{"name": kustomizationOf(a, wave-1)}}, "spec", "dependsOn")
 		}
+		switch {
+		case f.classesApart && wave == 0:
+			set(t, kustomization, false, "spec", "wait")
+			unstructured.RemoveNestedField(kustomization.Object, "spec", "healthCheckExprs")
+		case f.classesApart && wave == 1:
+			var checks []any
+			for _, m := range slices.Concat(a.waves...) {
+				checks = append(checks, map[string]any{"apiVersion": m.APIVersion, "kind": m.Kind, "name": m.Name})
+			}
+			set(t, kustomization, false, "spec", "wait")
+			set(t, kustomization, checks, "spec", "healthChecks")
+		}
 		create(t, kustomization)
 	}
 }
@@ -82,7 +122,8 @@ func (flux) failure(t *testing.T, a *app) string {
 	t.Helper()
 	for wave := range a.waves {
 		s := read(t, "kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system", kustomizationOf(a, wave)).Status
-		if ready := s.get("Ready"); ready.Reason == "HealthCheckFailed" && strings.HasSuffix(s.LastAttemptedRevision, a.commit) {
+		// A class fails while it is applied, and so under another reason than a pool.
+		if ready := s.get("Ready"); strings.Contains(ready.Message, "status: 'Failed'") && strings.HasSuffix(s.LastAttemptedRevision, a.commit) {
 			return ready.Message
 		}
 	}

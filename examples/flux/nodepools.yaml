@@ -2,6 +2,7 @@
 # It reads the Drifted condition that "nodedrift controller" writes: without the controller it times out.
 #
 # Replace sourceRef and path, or copy wait, timeout and healthCheckExprs into your own.
+# Flux applies no pool while a class of the same Kustomization is rolling out: docs/gitops.md says how to avoid that.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
