@@ -89,17 +89,8 @@ func (events podEvents) nodeOf(of *corev1.Event) string {
 // lastOnNode is nodeOf, with the Event that names the node.
 func (events podEvents) lastOnNode(of *corev1.Event) (string, *corev1.Event) {
 	for _, e := range slices.Backward(events) {
-		samePod := e.InvolvedObject.UID == of.InvolvedObject.UID
-		if of.Reason == reasonDeleted || of.InvolvedObject.UID == "" {
-			next := of.Reason == reasonDeleted && e.Reason == reasonScheduled && kube.FirstSeen(e).Equal(kube.LastSeen(of))
-			until := kube.LastSeen(of)
-			if stopping(e) {
-				until = until.Add(clockSkew) // The kubelet acts on the deletion.
-			}
-			samePod = !next && !kube.FirstSeen(e).After(until)
-		}
 		switch {
-		case !samePod || byKarpenter(e):
+		case !samePod(e, of) || byKarpenter(e):
 		case e.Reason == reasonScheduled:
 			if _, node, ok := strings.Cut(e.Message, " to "); ok {
 				return node, e
@@ -113,6 +104,20 @@ func (events podEvents) lastOnNode(of *corev1.Event) (string, *corev1.Event) {
 	return "", nil
 }
 
+// samePod goes by time where "of" lacks the pod's uid, as an owner's Event does.
+func samePod(e, of *corev1.Event) bool {
+	first, at := kube.FirstSeen(e), kube.LastSeen(of)
+	switch {
+	case of.Reason != reasonDeleted && of.InvolvedObject.UID != "":
+		return e.InvolvedObject.UID == of.InvolvedObject.UID
+	case stopping(e):
+		return !first.After(at.Add(clockSkew)) // The kubelet acts on the deletion.
+	case of.Reason == reasonDeleted && e.Reason == reasonScheduled:
+		return first.Before(at) // In the same second it is the next pod's.
+	}
+	return !first.After(at)
+}
+
 // evictors returns the terminations that may have made an eviction: that of the pod's node or, if
 // that is unknown, all among the candidates that were under way and do not contradict its Event.
 func (l *ledger) evictors(eviction *corev1.Event, node string, candidates []*entry) (found []*entry) {
@@ -124,17 +129,18 @@ func (l *ledger) evictors(eviction *corev1.Event, node string, candidates []*ent
 		fits = (*entry).mayHaveLeftPodsAt // No kubelet stopped it, so it may have been dead already.
 	}
 	for _, e := range candidates {
-		if node == "" && e.stranger && byKarpenter(eviction) {
-			continue
-		}
-		if e.Node != "" && fits(e, kube.LastSeen(eviction)) && (node != "" || couldFollowFrom(eviction, e.Cause)) {
+		if e.Node != "" && fits(e, kube.LastSeen(eviction)) && (node != "" || couldFollowFrom(eviction, e)) {
 			found = append(found, e)
 		}
 	}
 	return found
 }
 
-func couldFollowFrom(eviction *corev1.Event, cause interruption.Cause) bool {
+func couldFollowFrom(eviction *corev1.Event, e *entry) bool {
+	if e.stranger && byKarpenter(eviction) {
+		return false
+	}
+	cause := e.Cause
 	if named := namedCause(eviction); named != "" {
 		// The cloud can take a node that Karpenter was draining already.
 		return cause == named || cause == interruption.Unknown || cause.Involuntary()
